@@ -1,0 +1,44 @@
+"""The errors that prep raises on purpose."""
+
+
+class PrepError(Exception):
+    """A run cannot go on. The message names the file or option, the cause and the remedy."""
+
+    exit_code = 2
+
+
+class TooManyRejected(PrepError):
+    """More samples were damaged than `--max-rejected` allows."""
+
+    exit_code = 1
+
+
+class DamagedStore(PrepError):
+    """A store's bytes are not those that were written."""
+
+    exit_code = 1
+
+
+class BadSample(Exception):
+    """A sample cannot be converted. Samples are counted by `reason`, so what varies goes in `detail`."""
+
+    status: str
+
+    def __init__(self, reason: str, detail: str = "", file: str = "") -> None:
+        super().__init__(reason, detail, file)
+        self.reason, self.detail, self.file = reason, detail, file
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.detail})" if self.detail else self.reason
+
+
+class Damaged(BadSample):
+    """A source file is broken: the sample is rejected."""
+
+    status = "rejected"
+
+
+class Unusable(BadSample):
+    """The source files are sound but hold nothing to train on: the sample is skipped."""
+
+    status = "skipped"

@@ -1,0 +1,27 @@
+"""Checks that the readers share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prep.errors import BadSample, Damaged
+
+MAX_PIXELS = 120_000_000
+
+
+def check_size(height: int, width: int) -> None:
+    """Refuse a header before anything is allocated for it."""
+    if height <= 0 or width <= 0:
+        raise Damaged("header gives no size", f"{width}x{height}")
+    if height * width > MAX_PIXELS:
+        raise Damaged(f"over the limit of {MAX_PIXELS // 10**6} megapixels", f"{width}x{height}")
+
+
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Around a library that decodes bytes in memory, where any failure but a lack of memory means bad bytes."""
+    try:
+        yield
+    except (BadSample, MemoryError):
+        raise
+    except Exception as error:
+        raise Damaged(f"unreadable {what}", str(error)) from error

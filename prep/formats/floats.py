@@ -1,0 +1,94 @@
+"""Maps of floats: PFM, Sintel's formats, bare dumps and text grids."""
+
+import io
+import struct
+from typing import IO, cast
+
+import numpy as np
+from isal import igzip
+
+from prep.errors import Damaged
+from prep.fields import Array, Size
+from prep.formats.checks import MAX_PIXELS, check_size, decoding
+
+_UNKNOWN_FLOW = 1e9  # Middlebury's mark
+
+
+def _stream(data: bytes) -> IO[bytes]:
+    """Gzip is told from the bytes, since people gunzip in place and browsers do so without renaming."""
+    return cast(IO[bytes], igzip.GzipFile(fileobj=io.BytesIO(data))) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
+
+
+def _exactly(data: bytes, shape: tuple[int, ...], dtype: str = "<f4", offset: int = 0) -> Array:
+    expected = offset + int(np.prod(shape)) * np.dtype(dtype).itemsize
+    if len(data) != expected:
+        raise Damaged("wrong length", f"{len(data)} bytes, where {shape[1]}x{shape[0]} takes {expected}")
+    return np.frombuffer(data, dtype, offset=offset).reshape(shape)
+
+
+def pfm(data: bytes) -> Array:
+    """A one-channel PFM, gzipped or not, with its top row first."""
+    with decoding("PFM"), _stream(data) as stream:
+        if stream.readline(16).strip() != b"Pf":
+            raise Damaged("not a one-channel PFM")
+        width, height = map(int, stream.readline(64).split())
+        check_size(height, width)
+        order = "<" if float(stream.readline(64)) < 0 else ">"
+        body = stream.read(4 * height * width + 1)
+    return _exactly(body, (height, width), order + "f4")[::-1].astype(np.float32)
+
+
+def dump(data: bytes, size: Size) -> Array:
+    """Little-endian float32 rows with no header."""
+    return _exactly(data, size)
+
+
+def _tagged(data: bytes, *channels: int) -> Array:
+    if data[:4] != b"PIEH" or len(data) < 12:
+        raise Damaged("no PIEH header")
+    width, height = struct.unpack_from("<ii", data, 4)
+    check_size(height, width)
+    return _exactly(data, (height, width, *channels), offset=12)
+
+
+def dpt(data: bytes) -> Array:
+    return _tagged(data)
+
+
+def flo(data: bytes) -> Array:
+    """Flow in pixels, x then y, NaN where unknown."""
+    flow = _tagged(data, 2)
+    if -_UNKNOWN_FLOW < flow.min() and flow.max() < _UNKNOWN_FLOW:
+        return flow
+    return np.where((np.abs(flow) < _UNKNOWN_FLOW).all(axis=2, keepdims=True), flow, np.float32("nan"))
+
+
+def cam(data: bytes) -> tuple[Array, Array]:
+    """Sintel's intrinsics and its 3x4 world-to-camera matrix."""
+    if data[:4] != b"PIEH" or len(data) != 172:
+        raise Damaged("not a .cam file", f"{len(data)} bytes")
+    numbers = np.frombuffer(data, "<f8", offset=4).copy()
+    return numbers[:9].reshape(3, 3), numbers[9:].reshape(3, 4)
+
+
+def text_grid(data: bytes) -> Array:
+    """Rows of numbers as text, gzipped or not, top row first."""
+    from pyarrow import BufferReader, csv, float32
+
+    with decoding("depth text"):
+        with _stream(data) as stream:
+            text = stream.read(4 * MAX_PIXELS + 1)
+        if len(text) > 4 * MAX_PIXELS:
+            raise Damaged(f"over the limit of {4 * MAX_PIXELS // 10**6} MB of text")
+        lines = [line for line in map(bytes.strip, text.removeprefix(b"\xef\xbb\xbf").splitlines()) if line]
+        if b"\t" in text or b"  " in text:
+            lines = [b" ".join(line.split()) for line in lines]
+        if len({line.count(b" ") for line in lines}) != 1:
+            raise Damaged("depth text has no rows, or rows of different lengths")
+        # As one long column, which Arrow parses much faster than a thousand short ones.
+        column = csv.read_csv(
+            BufferReader(b" ".join(lines).replace(b" ", b"\n")),
+            csv.ReadOptions(column_names=["value"], use_threads=False),
+            convert_options=csv.ConvertOptions(column_types={"value": float32()}, null_values=[]),
+        )["value"]
+    return np.asarray(column.to_numpy()).reshape(len(lines), -1)

@@ -1,0 +1,117 @@
+"""Image files. The format is told from the bytes, and EXIF rotation is never applied."""
+
+import io
+import logging
+import re
+import struct
+import warnings
+
+import imagecodecs
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from prep.errors import Damaged
+from prep.fields import Array, Size
+from prep.formats.checks import check_size, decoding
+
+_PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
+# libjpeg only warns of these, and paints over the pixels that it lost. Its other warnings are about metadata.
+_LOST_PIXELS = re.compile(
+    r"(?i)premature end|bad (huffman|arithmetic)|instead of RST|before marker 0xd[0-79]|progression"
+)
+
+# libpng reports harmless oddities, such as an outdated colour profile, once for each file.
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)
+
+
+def _opened(data: bytes) -> Image.Image:
+    with decoding("image"), warnings.catch_warnings(action="ignore"):
+        try:
+            image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"))
+        except UnidentifiedImageError:
+            raise Damaged("not an image", f"{len(data)} bytes, starting {data[:8]!r}") from None
+    check_size(image.height, image.width)
+    return image
+
+
+def size(data: bytes) -> Size:
+    """Height and width, from the header alone."""
+    if not data.startswith(_PNG) or len(data) < 24:
+        image = _opened(data)
+        return image.height, image.width
+    width, height = struct.unpack_from(">II", data, 16)
+    check_size(height, width)
+    return height, width
+
+
+def orientation(data: bytes) -> int:
+    """The EXIF orientation, 1 if there is none."""
+    with decoding("EXIF block"), warnings.catch_warnings(action="ignore"):
+        tag = _opened(data).getexif().get(ExifTags.Base.Orientation)
+    return tag if isinstance(tag, int) else 1
+
+
+def _png(data: bytes) -> Array:
+    if not data.startswith(_PNG):
+        raise Damaged("not a PNG", f"{len(data)} bytes, starting {data[:8]!r}")
+    size(data)
+    with decoding("PNG"):
+        return imagecodecs.png_decode(data)
+
+
+def _jpeg(data: bytes, **options: int) -> Array:
+    size(data)
+    with decoding("JPEG"):
+        try:
+            return np.asarray(simplejpeg.decode_jpeg(data, strict=True, **options))
+        except ValueError as error:
+            if _LOST_PIXELS.search(str(error)):
+                raise
+            return np.asarray(_opened(data).convert("RGB")).copy()
+
+
+def colour(data: bytes) -> Array:
+    """Three channels at the file's own precision, 8 or 16 bits. Grey is repeated and alpha dropped."""
+    if data.startswith(_JPEG):
+        return _jpeg(data)
+    if not data.startswith(_PNG):
+        with decoding("image"):
+            return np.asarray(_opened(data).convert("RGB")).copy()
+    pixels = np.atleast_3d(_png(data))
+    return np.ascontiguousarray(pixels[..., :3]) if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
+
+
+def rgb(data: bytes) -> Array:
+    """8-bit RGB."""
+    pixels = colour(data)
+    return pixels if pixels.dtype == np.uint8 else ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
+
+
+def kept(data: bytes) -> Array:
+    """The file itself, as `rgb_file`, once it has been seen to decode to its end."""
+    if data.startswith(_JPEG):
+        _jpeg(data, min_height=1, min_width=1)  # at an eighth of the size, which still reads every coefficient
+    else:
+        colour(data)
+    return np.frombuffer(data, np.uint8)
+
+
+def counts(data: bytes) -> Array:
+    """A sensor's depth image: a 16-bit PNG with one channel."""
+    pixels = _png(data)
+    if pixels.dtype != np.uint16 or pixels.ndim != 2:
+        found = f"{pixels.itemsize * 8}-bit, {np.atleast_3d(pixels).shape[2]} channel(s)"
+        raise Damaged("depth is not a 16-bit grey PNG", found)
+    return pixels
+
+
+def labels(data: bytes) -> Array:
+    """Class or object numbers as uint16: grey levels, or the indices of a palette."""
+    with decoding("image"):
+        pixels = np.asarray(_opened(data))
+    if pixels.ndim == 3:
+        if pixels.shape[2] >= 3 and (pixels[..., :3] != pixels[..., :1]).any():
+            raise Damaged("labels are colours, not numbers")
+        pixels = pixels[..., 0]
+    return pixels.astype(np.uint16)

@@ -1,0 +1,1 @@
+"""Depth curves, cameras and resampling."""

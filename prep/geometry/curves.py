@@ -1,0 +1,94 @@
+"""Curves between distance and the stored training target."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from prep.errors import PrepError
+from prep.fields import Array
+
+CurveName: TypeAlias = Literal["log", "zbuffer", "linear"]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Clips distance to `near`..`far` and maps that range to 0..1. The curve "none" only clips."""
+
+    name: CurveName | Literal["none"] = "none"
+    near: float = 0.0
+    far: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.near < self.far:
+            raise PrepError(f"--near ({self.near:g}) must be 0 or more, and below --far ({self.far:g}).")
+        if self.name != "none" and math.isinf(self.far):
+            raise PrepError(f"--far must be finite, since the {self.name} curve maps it to 1.")
+        if self.name == "zbuffer" and self.near == 0:
+            raise PrepError("--curve zbuffer is constant at --near 0. Give --near above 0, or use --curve log.")
+
+    def encode(self, distance: npt.ArrayLike) -> Array:
+        """The float32 target. NaN stays NaN, and everything else counts as valid."""
+        # float64 and one rounding: float32 log1p differs between processors.
+        d = np.array(distance, np.float64)
+        unknown = np.isnan(d)
+        np.clip(d, self.near, self.far, out=d)
+        if self.name == "zbuffer":
+            d[...] = self.far * (d - self.near) / (d * (self.far - self.near))
+        elif self.name == "log":
+            d -= self.near
+            d[unknown] = 0  # the vectorised log1p takes a slow path on NaN
+            np.log1p(d, out=d)
+            d /= math.log1p(self.far - self.near)
+        elif self.name == "linear":
+            d -= self.near
+            d /= self.far - self.near
+        target = d.astype(np.float32)
+        target[unknown] = np.nan  # one bit pattern, for the digests
+        return target
+
+    def decode(self, target: npt.ArrayLike) -> Array:
+        """The float32 distance that a target stands for."""
+        z = np.asarray(target, np.float64)
+        span = self.far - self.near
+        if self.name == "zbuffer":
+            z = self.far * self.near / (self.near + (1 - z) * span)
+        elif self.name == "log":
+            z = np.expm1(z * math.log1p(span)) + self.near
+        elif self.name == "linear":
+            z = z * span + self.near
+        return np.asarray(z, np.float32)
+
+    def encode_counts(self, counts: Array, per_metre: int) -> Array:
+        """The target for a 16-bit sensor image, in which 0 means no measurement."""
+        return _table(self, per_metre).take(counts, mode="wrap")
+
+
+@lru_cache(maxsize=8)
+def _table(curve: Curve, per_metre: int) -> Array:
+    return curve.encode(known(np.arange(1 << 16) / per_metre))
+
+
+def known(distance: Array) -> Array:
+    """`distance` with NaN wherever it is not finite and above 0."""
+    return np.where((distance > 0) & (distance < np.inf), distance, np.nan)
+
+
+@dataclass(frozen=True)
+class Depth:
+    """What a store's `depth` means: `kind` is "z" along the optical axis, or "ray" from the camera's centre."""
+
+    curve: Curve
+    kind: Literal["z", "ray"] = "z"
+    unit: Literal["metres", "relative"] = "metres"
+
+    def to_json(self) -> dict[str, str | float | None]:
+        far = self.curve.far if math.isfinite(self.curve.far) else None
+        return {"curve": self.curve.name, "near": self.curve.near, "far": far, "unit": self.unit, "kind": self.kind}
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Depth":
+        return cls(Curve(record["curve"], record["near"], record["far"] or math.inf), record["kind"], record["unit"])

@@ -1,0 +1,102 @@
+"""Moving the fields of a sample to another pixel grid, together."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+
+from prep.fields import Array, Field, Sample, Size
+from prep.geometry import cameras
+
+
+def size_of(array: Array) -> Size:
+    return array.shape[0], array.shape[1]
+
+
+def fitted(size: Size, max_side: int) -> Size:
+    """`size`, shrunk if need be so that its longer side is `max_side`."""
+    longer = max(*size, max_side)
+    height, width = (max(1, (2 * side * max_side + longer) // (2 * longer)) for side in size)
+    return height, width
+
+
+def _cell(index: Array, old: int, new: int) -> Array:
+    """The pixel of a `new`-long axis that holds the centre of each pixel `index` of an `old`-long one."""
+    return (2 * index.astype(np.int64) + 1) * new // (2 * old)
+
+
+def nearest(array: Array, size: Size) -> Array:
+    """Each pixel copies the one under its centre. OpenCV's nearest mode is off by half a pixel."""
+    if size_of(array) == size:
+        return array
+    rows, columns = (_cell(np.arange(new), new, old) for new, old in zip(size, array.shape, strict=False))
+    return array.take(rows, axis=0).take(columns, axis=1)
+
+
+def smooth(image: Array, size: Size) -> Array:
+    """Colour at another size: averaged over areas where it shrinks, bilinear where it grows."""
+    between = (min(size[0], image.shape[0]), min(size[1], image.shape[1]))
+    for target, method in ((between, cv2.INTER_AREA), (size, cv2.INTER_LINEAR_EXACT)):
+        if size_of(image) != target:
+            image = cv2.resize(image, target[::-1], interpolation=method)
+    return image
+
+
+def sparse(array: Array, size: Size) -> Array:
+    """Each pixel takes the measurement closest to its centre among those that fall in it, and is NaN without one."""
+    (height, width), flat = array.shape, array.ravel()
+    out = nearest(array, size).copy()
+    cells, offsets = [], []
+    for old, new in zip(array.shape, size, strict=True):
+        cells.append(_cell(np.arange(old), old, new))
+        offsets.append(np.square((2 * np.arange(old) + 1) - (2 * cells[-1] + 1) * old // new))
+    # Distance and position share one integer, so that a single minimum finds the closest measurement.
+    none = np.iinfo(np.int64).max
+    best = np.full(out.size, none)
+    band = max(1, (1 << 20) // width)
+    for top in range(0, height, band):
+        y, x = np.nonzero(~np.isnan(array[top : top + band]))
+        y += top
+        np.minimum.at(
+            best, cells[0][y] * size[1] + cells[1][x], (offsets[0][y] + offsets[1][x]) * flat.size + y * width + x
+        )
+    holes = np.isnan(out) & (best != none).reshape(size)
+    out[holes] = flat[best.reshape(size)[holes] % flat.size]
+    return out
+
+
+def _moved_points(points: Array, old: Size, new: Size) -> Array:
+    """Rows of (y, x) on the new grid. Distinct points that would merge take the closest free pixel instead."""
+    distinct, back = np.unique(points, axis=0, return_inverse=True)
+    moved = np.stack([_cell(distinct[:, axis], old[axis], new[axis]) for axis in (0, 1)], axis=1)
+    if len(np.unique(moved, axis=0)) < len(moved):
+        taken = np.zeros(new, bool)
+        for index, (y, x) in enumerate((distinct + 0.5) * np.divide(new, old) - 0.5):
+            if taken[tuple(moved[index])]:
+                distance = np.square(np.arange(new[0]) - y)[:, None] + np.square(np.arange(new[1]) - x)
+                moved[index] = np.unravel_index(np.where(taken, np.inf, distance).argmin(), new)
+            taken[tuple(moved[index])] = True
+    return moved[back.ravel()]
+
+
+def resize(sample: Sample, fields: Mapping[str, Field], old: Size, new: Size) -> Sample:
+    """The sample on a grid of size `new`, with its flow, intrinsics and point pairs still true."""
+    if old == new:
+        return sample
+    methods = {"area": smooth, "nearest": nearest, "sparse": sparse}
+    out = {
+        name: methods[fields[name].resize](value, new) if fields[name].per_pixel else value
+        for name, value in sample.items()
+    }
+    if "flow" in out:
+        out["flow"] = out["flow"] * np.array([new[1] / old[1], new[0] / old[0]], np.float32)
+    if "intrinsics" in out:
+        out["intrinsics"] = cameras.rescaled(out["intrinsics"], old, new)
+    if "pairs" in out:
+        points = sample["pairs"][:, :4].reshape(-1, 2)
+        moved = _moved_points(points, old, new)
+        out["pairs"] = np.column_stack([moved.reshape(-1, 4), sample["pairs"][:, 4]]).astype(np.int32)
+        if "ordinal" in out:
+            out["ordinal"] = np.full(new, np.nan, np.float32)
+            out["ordinal"][tuple(moved.T)] = sample["ordinal"][tuple(points.T)]
+    return out

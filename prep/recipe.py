@@ -1,0 +1,145 @@
+"""The recipe contract: which files make a sample, and how they become arrays."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import IO, Any, ClassVar, NamedTuple, TypeVar
+
+import xxhash
+
+from prep.fields import Array, Field, Sample, Size
+from prep.geometry.curves import Curve, Depth
+from prep.source import File, Source
+
+T = TypeVar("T")
+SPLITS = ("train", "val", "test")
+BY_SCENE = "SHA-256 of the scene's name"
+
+
+def split_by_scene(scene: str) -> str:
+    """A tenth of scenes each for `test` and `val`, decided by the name alone, so that a new scene moves no other."""
+    return {0: "test", 1: "val"}.get(int(hashlib.sha256(scene.encode()).hexdigest(), 16) % 10, "train")
+
+
+class Option(NamedTuple):
+    """In a recipe's field, `Annotated[float, Option("...")]`, gives the help of the command's option."""
+
+    help: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What a recipe will store, given the raw data at hand.
+
+    Per-pixel arrays are cut into pieces of `tile`: the whole frame where all frames have about one size. No sample
+    may exceed `largest`. `splits` says where the splits come from. `info` goes into the store and the manifest.
+    """
+
+    fields: tuple[Field, ...]
+    depth: Depth | None
+    tile: Size = (256, 256)
+    largest: Size = (4096, 4096)
+    splits: str = BY_SCENE
+    info: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Item(NamedTuple):
+    """One sample to convert: its files by role, None where one is missing, and any small JSON-like `data`.
+
+    A `split` of None means that the dataset's lists leave it out.
+    """
+
+    id: str
+    scene: str
+    split: str | None
+    files: Mapping[str, File | None]
+    data: Any = None
+
+    def data_bytes(self) -> bytes:
+        return b"" if self.data is None else json.dumps(self.data).encode()
+
+
+class Skip(NamedTuple):
+    """A sample that cannot be made. Samples are counted by `reason`."""
+
+    id: str
+    reason: str
+    file: str
+
+
+class Note(NamedTuple):
+    """Something that the user should know about the dataset as a whole."""
+
+    text: str
+
+
+class Files:
+    """An item as `Recipe.convert` sees it. What is read through here makes the sample's source digest."""
+
+    def __init__(self, item: Item) -> None:
+        self.id, self.data = item.id, item.data
+        self._files = {role: file for role, file in item.files.items() if file}
+        self._digest = xxhash.xxh3_64(item.data_bytes())
+        self.counts: dict[str, int] = {}
+
+    def __contains__(self, role: str) -> bool:
+        return role in self._files
+
+    def name(self, role: str) -> str:
+        return self._files[role].name
+
+    def read(self, role: str, decode: Callable[[bytes], T]) -> T:
+        def digested(data: bytes) -> T:
+            self.record(data)
+            return decode(data)
+
+        return self._files[role].read(digested)
+
+    def open(self, role: str) -> AbstractContextManager[IO[bytes]]:
+        """A file that many samples share. Pass the part that this sample takes from it to `record`."""
+        return self._files[role].open()
+
+    def record(self, data: bytes | Array) -> None:
+        self._digest.update(data if isinstance(data, bytes) else data.tobytes())
+
+    def count(self, what: str, number: int = 1) -> None:
+        """Add to a total that the summary and the manifest give."""
+        if number:
+            self.counts[what] = self.counts.get(what, 0) + number
+
+    def digest(self) -> int:
+        return self._digest.intdigest()
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """A frozen dataclass whose fields are its options. Its docstring is the command's help, and says what to download."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it whenever the same files would give other arrays."""
+    layout: ClassVar[str] = ""
+    """The paths that `scan` looks for, as people would write them."""
+    needs: ClassVar[tuple[str, ...]] = ("photo", "depth")
+    """An item that lacks one of these roles is skipped."""
+    memory: ClassVar[float] = 1e9
+    """Bytes that one worker may need."""
+
+    @property
+    def scale(self) -> Curve:
+        """The curve from distance to `depth`."""
+        return Curve()
+
+    @abstractmethod
+    def describe(self, raw: Source) -> Dataset: ...
+
+    @abstractmethod
+    def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
+        """Say which files make each sample. This runs in one process, so it reads lists and no pixels."""
+
+    @abstractmethod
+    def convert(self, files: Files) -> Sample:
+        """Make one sample's arrays, on a worker. Raise `Damaged` to reject it, or `Unusable` to skip it."""

@@ -1,0 +1,140 @@
+"""Finding files by pattern, at whatever depth the dataset starts."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from prep.errors import PrepError
+from prep.source import archives
+from prep.source.file import File
+from prep.source.scratch import Scratch
+
+_LITTER = re.compile(r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|\.git(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)")
+_STORE = re.compile(r"\.(zarr|prep-build|prep-old)$")
+
+
+def _spelt(name: str) -> str:
+    """One spelling for a name: macOS keeps accents apart from their letters."""
+    return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+
+
+def _loose(name: str, path: str) -> File:
+    status = os.stat(path)
+    # The change time too, since copying tools restore the modification time.
+    return File(name, path, status.st_size, f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}")
+
+
+class Source:
+    """Every file under some folders and archives. An archive counts as a folder named like it, less its suffix."""
+
+    def __init__(self, roots: Sequence[str | Path], scratch: Scratch) -> None:
+        self.roots = list(dict.fromkeys(os.path.abspath(root) for root in roots))
+        self.dead_links: list[str] = []
+        self._scratch = scratch
+        # A folder's loose files are kept as bare names, and only those that a recipe asks for are ever stat-ed.
+        self._loose: dict[str, list[str]] = {}
+        self._packed: dict[str, list[File]] = defaultdict(list)
+        found: list[str] = []
+        for root in self.roots:
+            if os.path.isdir(root):
+                found += self._walk(root, frozenset())
+            elif not os.path.exists(root):
+                raise PrepError(f"{root} does not exist. Put the download there, or give its place with --raw.")
+            elif archives.SUFFIX.search(root):
+                found.append(root)
+            else:
+                self._loose.setdefault(os.path.dirname(root), []).append(os.path.basename(root))
+        packed = [_loose("", path) for path in sorted(set(found))]
+        with ThreadPoolExecutor(4) as pool:
+            for archive, tar in zip(packed, pool.map(self._plain_tar, packed), strict=True):
+                members = (
+                    archives.tar_members(tar, archive.path, archive.stamp)
+                    if tar
+                    else archives.zip_members(archive.path)
+                )
+                self._add(archives.SUFFIX.sub("", archive.path), members)
+
+    def _plain_tar(self, archive: File) -> str | None:
+        return None if archive.path.lower().endswith(".zip") else self._scratch.plain_tar(archive)
+
+    def _walk(self, folder: str, above: frozenset[str]) -> Iterator[str]:
+        """Record the files below `folder`, and yield the archives."""
+        real = os.path.realpath(folder)
+        if real in above or Path(real).name.startswith("prep-scratch-"):
+            return
+        names = self._loose[folder] = []
+        with os.scandir(folder) as entries:
+            below = []
+            for entry in entries:
+                if _LITTER.match(entry.name):
+                    continue
+                if entry.is_dir():
+                    below += [] if _STORE.search(entry.name) else [entry.path]
+                elif not entry.is_file():
+                    self.dead_links.append(entry.path)
+                elif archives.SUFFIX.search(entry.name):
+                    yield entry.path
+                else:
+                    names.append(entry.name)
+        for path in sorted(below):
+            yield from self._walk(path, above | {real})
+
+    def _add(self, top: str, members: Iterator[File]) -> None:
+        for member in members:
+            if not _LITTER.search(member.name):
+                folder, name = posixpath.split(posixpath.normpath(member.name).lstrip("/"))
+                self._packed[f"{top}/{folder}" if folder else top].append(member._replace(name=name))
+
+    def find(self, folder: str, name: str) -> dict[str, File]:
+        """The files whose folder ends with one regular expression and whose name is another, in any letter case.
+
+        A file's key is the groups of both, joined by "/". So `find(r"depth/([^/]+)", r"(\\d+)\\.png")` and
+        `find(r"rgb/([^/]+)", r"(\\d+)\\.jpg")` give partners one key, such as "garden/0012".
+        """
+        folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
+        names = re.compile(name, re.IGNORECASE)
+        found: dict[str, File] = {}
+        for path in sorted({*self._loose, *self._packed}):
+            if not (place := folders.search(_spelt(path))):
+                continue
+            prefix = f"{place[0][1:]}/" if folder else ""
+            entries: list[str | File] = [*self._loose.get(path, ()), *self._packed.get(path, ())]
+            for entry in entries:
+                if match := names.fullmatch(_spelt(entry if isinstance(entry, str) else entry.name)):
+                    label = prefix + match[0]
+                    file = _loose(label, f"{path}/{entry}") if isinstance(entry, str) else entry._replace(name=label)
+                    key = "/".join(group for group in place.groups() + match.groups() if group is not None)
+                    found[key] = _merged(found[key], file) if key in found else file
+        return found
+
+    def seekable(self, file: File) -> File:
+        """`file` in a form that `File.open` can jump around in."""
+        return self._scratch.inflated(file) if file.zipped and file.zipped.deflated else file
+
+    def describe(self) -> str:
+        """What the tree holds, for someone who gave the wrong one."""
+        paths = [f"{folder}/{name}" for folder, names in self._loose.items() for name in names]
+        paths += [f"{folder}/{file.name}" for folder, files in self._packed.items() for file in files]
+        if not paths:
+            return "no files"
+        kinds = Counter(os.path.splitext(path)[1].lower() or "without a suffix" for path in paths)
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(5))
+        examples = sorted(paths)[:: -(-len(paths) // 3)]
+        return "\n  ".join([f"{len(paths):,} files ({counts}), such as", *map(_spelt, examples)])
+
+
+def _merged(first: File, second: File) -> File:
+    """One file for two under the same key. Whoever reads it checks that their bytes agree."""
+    if first.offset == second.offset and os.path.samefile(first.path, second.path):
+        return first
+    if first.size != second.size:
+        raise PrepError(
+            f"{first.place} and {second.place} stand for the same file but differ. "
+            "Remove the wrong one, or give --raw only the folders and archives to use."
+        )
+    return first._replace(twins=(*first.twins, second))

@@ -1,0 +1,123 @@
+"""GeoPose3K (Brejcha and Cadik, 2017). Depth is rendered from an elevation model, as distance from the camera."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+
+from prep import fields
+from prep.errors import Damaged, PrepError
+from prep.fields import Array, Sample, Size
+from prep.formats import floats, images, text
+from prep.geometry import cameras, framing, resample
+from prep.geometry.curves import Curve, CurveName, Depth, known
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
+from prep.source import File, Source
+
+LISTS = r"geoPose3K_final_(train|val|test)\.txt"
+
+
+def official_splits(lists: dict[str, File]) -> dict[str, str]:
+    """Split by sample name, with _ for the colons that copies unpacked on Windows have lost."""
+    splits: dict[str, str] = {}
+    for split, file in lists.items():
+        for _, name in file.read(lambda data: list(text.lines(data))):
+            if splits.setdefault(name.replace(":", "_"), split.lower()) != split.lower():
+                raise PrepError(
+                    f"{name} is in two of GeoPose3K's split lists. Remove it from one, such as {file.place}."
+                )
+    return splits
+
+
+def camera(data: bytes, size: Size) -> tuple[Array, Array]:
+    """Intrinsics and pose from info.txt. Its last four lines, the values before refinement, are not used."""
+    rows = list(text.rows(data))[1:6]
+    if len(rows) < 5:
+        raise Damaged("info.txt has fewer than six lines")
+    yaw, pitch, roll = text.numbers(rows[0][1], rows[0][0], 3)
+    latitude, longitude, elevation, view = (text.numbers(row, line, 1)[0] for line, row in rows[1:])
+    rotation = cameras.looking(1.5 * math.pi - yaw, pitch, roll)  # yaw 0 faces west, and grows counter-clockwise
+    return cameras.from_field_of_view(view, size), cameras.on_earth(latitude, longitude, elevation, rotation)
+
+
+@dataclass(frozen=True)
+class GeoPose3K(Recipe):
+    """GeoPose3K: photos of the Alps, with distances of up to 250 km rendered from an elevation model.
+
+    Download geoPose3K_final_publish.tar.gz.
+    """
+
+    name = "geopose3k"
+    layout = "<sample>/photo.jpg with pinhole/distance_crop.pfm.gz, or cyl/photo_crop.jpg with cyl/distance_crop.pfm.gz"
+    memory = 2e9
+
+    near: Annotated[float, Option("Distance that maps to 0, in metres.")] = 0.0
+    far: Annotated[float, Option("Distance that maps to 1, in metres. All terrain beyond it is 1.")] = 250_000.0
+    curve: Annotated[CurveName, Option("How distance maps to 0..1. zbuffer needs --near above 0.")] = "log"
+    projection: Annotated[Literal["pinhole", "cyl"], Option("The photo as taken, or warped to a cylinder.")] = "pinhole"
+    grid: Annotated[Literal["depth", "photo"], Option("Whose pixel grid is kept. The other is resampled.")] = "depth"
+    hour: Annotated[int, Option("Hour of the sun in the render, from 4 to 21.")] = 12
+
+    def __post_init__(self) -> None:
+        if not 4 <= self.hour <= 21:
+            raise PrepError(f"--hour must be from 4 to 21, not {self.hour}.")
+
+    @property
+    def scale(self) -> Curve:
+        return Curve(self.curve, self.near, self.far)
+
+    def describe(self, raw: Source) -> Dataset:
+        stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.RENDER)
+        posed = (fields.INTRINSICS, fields.POSE) if self.projection == "pinhole" else ()
+        splits = "official lists" if raw.find("", LISTS) else "none: all train"
+        return Dataset(stored + posed, Depth(self.scale, "ray"), largest=(8192, 8192), splits=splits)
+
+    def scan(self, raw: Source) -> Iterator[Item | Note]:
+        maps = f"([^/]+)/{self.projection}"
+        found = {
+            "depth": raw.find(maps, r"distance_crop\.pfm\.gz") | raw.find(maps, r"distance_crop\.pfm"),
+            "render": raw.find(maps, rf"pano_crop_0*{self.hour}\.jpe?g"),
+        }
+        originals = raw.find("([^/]+)", r"photo\.png") | raw.find("([^/]+)", r"photo\.jpe?g")
+        warped = raw.find("([^/]+)/cyl", r"photo_crop\.jpe?g")
+        if self.projection == "pinhole":
+            found |= {"photo": originals, "camera": raw.find("([^/]+)", r"info\.txt")}
+        else:
+            found["photo"] = warped
+        lists = raw.find("", LISTS)
+        splits = official_splits(lists)
+        if not lists:
+            yield Note("No geoPose3K_final_{train,val,test}.txt was found, so there are no official splits.")
+        for name in found["depth"] | originals | warped:
+            split = splits.get(name.replace(":", "_")) if lists else "train"
+            yield Item(name, name, split, {role: files.get(name) for role, files in found.items()})
+
+    def convert(self, files: Files) -> Sample:
+        distance = files.read("depth", floats.pfm)
+        sky = distance < 0
+        depth = self.scale.encode(known(distance))
+        if self.projection == "cyl":
+            photo = files.read("photo", images.rgb)
+            if resample.size_of(photo) != depth.shape:
+                raise Damaged("photo and depth differ in size", file=files.name("photo"))
+            depth[framing.black_border(photo)] = np.nan
+        else:
+            photo = files.read("photo", lambda data: framing.upright(images.rgb(data), images.orientation(data), sky))
+        taken = resample.size_of(photo)
+        size = taken if self.grid == "photo" else resample.size_of(depth)
+        sample = {
+            "rgb": resample.smooth(photo, size),
+            "depth": resample.nearest(depth, size),
+            "sky": resample.nearest(sky, size),
+        }
+        if "render" in files:
+            render = files.read("render", images.rgb)
+            if not math.isclose(render.shape[1] / render.shape[0], depth.shape[1] / depth.shape[0], rel_tol=0.02):
+                raise Damaged("render and depth differ in shape", file=files.name("render"))
+            sample["render"] = resample.smooth(render, size)
+        if "camera" in files:
+            intrinsics, sample["pose"] = files.read("camera", lambda data: camera(data, taken))
+            sample["intrinsics"] = cameras.rescaled(intrinsics, taken, size)
+        return sample

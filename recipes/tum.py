@@ -1,0 +1,117 @@
+"""TUM RGB-D (Sturm et al., IROS 2012). Colour, depth and poses each have their own clock."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+import numpy as np
+
+from prep import fields
+from prep.errors import PrepError
+from prep.fields import Sample
+from prep.formats import images, text
+from prep.geometry import cameras
+from prep.geometry.curves import Depth
+from prep.geometry.timeline import Trajectory, associate
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, split_by_scene
+from prep.source import Source
+
+FRAME = (480, 640)
+# The download holds no intrinsics. These are fx, fy, cx, cy, and then k1, k2, p1, p2, k3.
+CAMERAS = {
+    "freiburg1": (
+        (517.306408, 516.469215, 318.643040, 255.313989),
+        (0.262383, -0.953104, -0.005358, 0.002628, 1.163314),
+    ),
+    "freiburg2": (
+        (520.908620, 521.007327, 325.141442, 249.701764),
+        (0.231222, -0.784899, -0.003257, -0.000105, 0.917205),
+    ),
+    "freiburg3": ((535.4, 539.2, 320.1, 247.6), (0.0,) * 5),
+    "ros": ((525.0, 525.0, 319.5, 239.5), (0.0,) * 5),
+}
+
+
+def frame_list(data: bytes) -> dict[float, tuple[str, str]]:
+    """Each stamp, with its spelling and its file's stem. A repeated stamp keeps its last line, as the authors do."""
+    return {
+        text.numbers(row[:1], line)[0]: (row[0], PurePosixPath(row[1].replace("\\", "/")).stem)
+        for line, row in text.rows(data)
+        if len(row) > 1
+    }
+
+
+def trajectory(data: bytes) -> Trajectory:
+    records = (text.numbers(row, line, 8) for line, row in text.rows(data))
+    return Trajectory({record[0]: record[1:] for record in records})
+
+
+@dataclass(frozen=True)
+class Tum(Recipe):
+    """TUM RGB-D: indoor Kinect video, with depth in metres and camera poses.
+
+    Download any of the rgbd_dataset_freiburg*.tgz sequences. --raw may be one sequence or a folder of them.
+    """
+
+    name = "tum"
+    layout = "<sequence>/rgb.txt and depth.txt, beside rgb/<stamp>.png and depth/<stamp>.png"
+
+    max_difference: Annotated[float, Option("Pair colour and depth that are less than this many seconds apart.")] = 0.02
+    offset: Annotated[float, Option("Seconds added to the depth stamps before pairing.")] = 0.0
+    max_pose_gap: Annotated[float, Option("Give no pose inside a longer gap in the trajectory, in seconds.")] = 0.1
+    camera: Annotated[
+        Literal["calibrated", "ros"], Option("Each Kinect's own calibration, or the ROS default without distortion.")
+    ] = "calibrated"
+
+    def __post_init__(self) -> None:
+        if self.max_difference <= 0 or self.max_pose_gap < 0:
+            raise PrepError("--max-difference must be above 0, and --max-pose-gap 0 or more.")
+
+    def describe(self, raw: Source) -> Dataset:
+        stored = (fields.RGB, fields.SENSOR_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
+        return Dataset(stored, Depth(self.scale), FRAME, (1440, 1920), info={"camera_model": "opencv"})
+
+    def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
+        colours, depths, tracks = (raw.find("([^/]+)", rf"{name}\.txt") for name in ("rgb", "depth", "groundtruth"))
+        photos, maps = (raw.find(f"([^/]+)/{name}", r"(.+)\.png") for name in ("rgb", "depth"))
+        for key in photos:
+            if key.partition("/")[0] not in colours:
+                yield Skip(key, "its sequence has no rgb.txt", photos[key].name)
+        for sequence, listing in colours.items():
+            colour = listing.read(frame_list)
+            depth = depths[sequence].read(frame_list) if sequence in depths else {}
+            track = tracks[sequence].read(trajectory) if sequence in tracks else Trajectory({})
+            pairs = dict(associate(colour, depth, self.max_difference, self.offset))
+            named = re.search("freiburg[123]", sequence.lower())
+            camera = "ros" if self.camera == "ros" else named and named[0]
+            if not camera:
+                yield Note(f"{sequence} has no intrinsics, as its name gives no freiburg1, 2 or 3. See --camera.")
+            unpaired = (
+                f"no free depth frame within {self.max_difference:g} s" if depth else "no depth.txt, or it is empty"
+            )
+            for stamp, (spelt, stem) in colour.items():
+                if stamp not in pairs:
+                    yield Skip(f"{sequence}/{spelt}", unpaired, f"{sequence}/rgb/{stem}.png")
+                    continue
+                files = {
+                    "photo": photos.get(f"{sequence}/{stem}"),
+                    "depth": maps.get(f"{sequence}/{depth[pairs[stamp]][1]}"),
+                }
+                with tracks.get(sequence, listing).blamed():
+                    data = (camera, track.at(stamp, self.max_pose_gap))
+                yield Item(f"{sequence}/{spelt}", sequence, split_by_scene(sequence), files, data)
+
+    def convert(self, files: Files) -> Sample:
+        camera, pose = files.data
+        sample = {
+            "rgb": files.read("photo", images.rgb),
+            "depth": self.scale.encode_counts(files.read("depth", images.counts), per_metre=5000),
+        }
+        if camera and sample["depth"].shape == FRAME:
+            sample["intrinsics"] = cameras.intrinsics(*CAMERAS[camera][0])
+            sample["distortion"] = np.array(CAMERAS[camera][1])
+        if pose:
+            sample["pose"] = cameras.pose(cameras.from_quaternion([pose[6], *pose[3:6]]), pose[:3])
+        return sample
