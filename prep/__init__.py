@@ -1,0 +1,22 @@
+"""Raw depth datasets to Zarr stores for training. `prep.run` builds a store, and `prep.open` reads one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from prep.errors import DamagedStore, PrepError, TooManyRejected
+
+if TYPE_CHECKING:
+    from prep.engine.run import run
+    from prep.store.reader import Store, open
+
+__version__ = "0.1.0"
+__all__ = ["DamagedStore", "PrepError", "Store", "TooManyRejected", "open", "run"]
+
+# Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
+_HOMES = {"open": "prep.store.reader", "Store": "prep.store.reader", "run": "prep.engine.run"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'prep' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -51,6 +51,7 @@ PAIRS = Field("pairs", "int32", ("n", 5), step=256, most=2048)
 FLOW = Field("flow", "float32", ("y", "x", 2), "shuffle")
 
 SKY = Field("sky", "bool", ("y", "x"))
+TERRAIN = SKY.but(name="terrain")
 SEGMENTATION = Field("segmentation", "uint16", ("y", "x"))
 INSTANCES = SEGMENTATION.but(name="instances")
 

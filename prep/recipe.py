@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -58,8 +59,18 @@ class Item(NamedTuple):
     files: Mapping[str, File | None]
     data: Any = None
 
-    def data_bytes(self) -> bytes:
-        return b"" if self.data is None else json.dumps(self.data).encode()
+    def present(self) -> dict[str, File]:
+        return {role: file for role, file in sorted(self.files.items()) if file}
+
+    def listing(self) -> int:
+        """A digest of what the scan decided: the files' names and `data`."""
+        names = {role: file.name for role, file in self.present().items()}
+        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data]).encode())
+
+    def stamp(self) -> int:
+        """A digest that changes whenever the sample may have, and takes no reading."""
+        copies = (copy for file in self.present().values() for copy in (file, *file.twins))
+        return xxhash.xxh3_64_intdigest(" ".join(f"{c.size} {c.stamp}" for c in copies).encode(), self.listing())
 
 
 class Skip(NamedTuple):
@@ -81,8 +92,9 @@ class Files:
 
     def __init__(self, item: Item) -> None:
         self.id, self.data = item.id, item.data
-        self._files = {role: file for role, file in item.files.items() if file}
-        self._digest = xxhash.xxh3_64(item.data_bytes())
+        self._files = item.present()
+        self._digest = xxhash.xxh3_64()
+        self.seconds_reading = 0.0
         self.counts: dict[str, int] = {}
 
     def __contains__(self, role: str) -> bool:
@@ -92,7 +104,10 @@ class Files:
         return self._files[role].name
 
     def read(self, role: str, decode: Callable[[bytes], T]) -> T:
+        start = time.perf_counter()
+
         def digested(data: bytes) -> T:
+            self.seconds_reading += time.perf_counter() - start
             self.record(data)
             return decode(data)
 
@@ -116,7 +131,7 @@ class Files:
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """A frozen dataclass whose fields are its options. Its docstring is the command's help, and says what to download."""
+    """A frozen dataclass whose fields are its options. Its docstring is its help, and says what to download."""
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
@@ -127,6 +142,8 @@ class Recipe(ABC):
     """An item that lacks one of these roles is skipped."""
     memory: ClassVar[float] = 1e9
     """Bytes that one worker may need."""
+    terrain: ClassVar[tuple[str, ...]] = ()
+    """The classes that `prep masks` keeps. A recipe that names some has depth that is not to be used without masks."""
 
     @property
     def scale(self) -> Curve:

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterator
 
 from prep.errors import PrepError
+from prep.locations import reading
 from prep.source.file import File, Zipped
 
 SUFFIX = re.compile(r"\.(zip|tar|tar\.gz|tgz|7z)$", re.IGNORECASE)
@@ -20,7 +21,7 @@ def broken(path: str, cause: object) -> PrepError:
 
 def zip_members(path: str) -> Iterator[File]:
     try:
-        with open(path, "rb") as stream, zipfile.ZipFile(stream) as archive:
+        with reading(path) as stream, zipfile.ZipFile(stream) as archive:
             members = archive.infolist()
     except (zipfile.BadZipFile, UnicodeDecodeError) as error:
         raise broken(path, error) from None
@@ -42,7 +43,7 @@ def tar_members(path: str, original: str, stamp: str) -> Iterator[File]:
     files: dict[str, File] = {}
     links: dict[str, str] = {}
     try:
-        with open(path, "rb") as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+        with reading(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             while member := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]  # half a million headers would take 400 MB
                 name = posixpath.normpath(member.name)

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
 from isal import isal_zlib
 
 from prep.errors import BadSample, Damaged
+from prep.locations import read_range, reading
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -63,22 +64,18 @@ class File(NamedTuple):
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes as they lie on disk, for a file too large to read whole. See `Source.seekable`."""
-        with open(self.path, "rb", buffering=0) as stream, self.blamed():
-            if self.offset is None:
-                yield stream
-            else:
-                yield io.BufferedReader(_Window(stream, self._start(stream), self._length))
+        with reading(self.path) as stream, self.blamed():
+            yield stream if self.offset is None else io.BufferedReader(_Window(stream, self._start(), self._length))
 
     @property
     def _length(self) -> int:
         return self.zipped.length if self.zipped else self.size
 
-    def _start(self, stream: IO[bytes]) -> int:
+    def _start(self) -> int:
         start = self.offset or 0
         if not self.zipped:
             return start
-        stream.seek(start)
-        header = stream.read(30)
+        header = read_range(self.path, start, 30)
         if header[:4] != b"PK\3\4":
             raise Damaged("damaged inside its ZIP")
         return start + 30 + int(sum(struct.unpack_from("<HH", header, 26)))
@@ -86,9 +83,8 @@ class File(NamedTuple):
     def _bytes(self) -> bytes:
         if self.size > MAX_BYTES:
             raise Damaged("over the limit of 1 GiB for one file", f"{self.size} bytes")
-        with open(self.path, "rb") as stream:
-            stream.seek(self._start(stream))
-            data = stream.read(self._length + (self.offset is None))
+        grown = self.offset is None and self.size > 0  # one byte more shows a file that is still being written
+        data = read_range(self.path, self._start(), self._length + grown)
         if len(data) != self._length:
             raise OSError(f"{self.place} changed during the run")
         if not self.zipped:

@@ -17,6 +17,7 @@ import xxhash
 from isal import igzip, isal_zlib
 
 from prep.errors import PrepError
+from prep.locations import reading
 from prep.source.archives import broken
 from prep.source.file import File
 
@@ -36,7 +37,7 @@ class Scratch:
     def plain_tar(self, archive: File) -> str:
         if archive.path.lower().endswith(".7z"):
             return self._from_7z(archive)
-        with open(archive.path, "rb") as stream:
+        with reading(archive.path, _BLOCK) as stream:
             if stream.read(2) != b"\x1f\x8b":
                 return archive.path  # a plain tar, whatever its name
             stream.seek(-4, os.SEEK_END)
@@ -46,7 +47,7 @@ class Scratch:
 
         def gunzip(out: IO[bytes]) -> None:
             try:
-                with igzip.open(archive.path) as stream:
+                with reading(archive.path, _BLOCK) as packed, igzip.open(packed) as stream:
                     shutil.copyfileobj(stream, out, _BLOCK)
             except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
                 raise broken(archive.path, error) from None
@@ -56,7 +57,7 @@ class Scratch:
     def inflated(self, file: File) -> File:
         def inflate(out: IO[bytes]) -> None:
             try:
-                with zipfile.ZipFile(file.path) as archive:
+                with reading(file.path, _BLOCK) as packed, zipfile.ZipFile(packed) as archive:
                     member = next(each for each in archive.infolist() if each.header_offset == file.offset)
                     with archive.open(member) as stream:
                         shutil.copyfileobj(stream, out, _BLOCK)
@@ -71,7 +72,7 @@ class Scratch:
         from prep.source.sevenzip import write_tar
 
         try:
-            with open(archive.path, "rb") as stream, py7zr.SevenZipFile(stream) as packed:
+            with reading(archive.path, _BLOCK) as stream, py7zr.SevenZipFile(stream) as packed:
                 size = sum(member.uncompressed + 3 * tarfile.BLOCKSIZE for member in packed.list())
                 return self._copy(archive, ".tar", size, lambda out: write_tar(packed, out))
         except (py7zr.exceptions.ArchiveError, py7zr.PasswordRequired, lzma.LZMAError, EOFError) as error:

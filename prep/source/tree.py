@@ -4,18 +4,20 @@ import os
 import posixpath
 import re
 import unicodedata
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from prep.errors import PrepError
+from prep.locations import Location, absolute, is_url, remote
 from prep.source import archives
 from prep.source.file import File
 from prep.source.scratch import Scratch
 
 _LITTER = re.compile(r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|\.git(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)")
-_STORE = re.compile(r"\.(zarr|prep-build|prep-old)$")
+_STORE = re.compile(r"\.(zarr|prep-[a-z]+)$")
+_REMOTE_STAMPS = ("ETag", "etag", "mtime", "LastModified", "created")
 
 
 def _spelt(name: str) -> str:
@@ -29,35 +31,52 @@ def _loose(name: str, path: str) -> File:
     return File(name, path, status.st_size, f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}")
 
 
+def _remote_files(url: str) -> list[File]:
+    with remote(url) as (filesystem, path):
+        entries = filesystem.find(path, detail=True)
+    files = []
+    for name, entry in entries.items():
+        stamp = next((entry[key] for key in _REMOTE_STAMPS if entry.get(key)), None)
+        if not name.endswith("/") and not _LITTER.search(name):
+            # A file with no sign of its version is read anew by every run.
+            files.append(File(name, filesystem.unstrip_protocol(name), entry["size"], str(stamp or uuid.uuid4())))
+    return files
+
+
 class Source:
     """Every file under some folders and archives. An archive counts as a folder named like it, less its suffix."""
 
-    def __init__(self, roots: Sequence[str | Path], scratch: Scratch) -> None:
-        self.roots = list(dict.fromkeys(os.path.abspath(root) for root in roots))
+    def __init__(self, roots: Sequence[Location], scratch: Scratch) -> None:
+        self.roots = list(dict.fromkeys(map(absolute, roots)))
         self.dead_links: list[str] = []
         self._scratch = scratch
         # A folder's loose files are kept as bare names, and only those that a recipe asks for are ever stat-ed.
         self._loose: dict[str, list[str]] = {}
         self._packed: dict[str, list[File]] = defaultdict(list)
-        found: list[str] = []
-        for root in self.roots:
-            if os.path.isdir(root):
-                found += self._walk(root, frozenset())
-            elif not os.path.exists(root):
-                raise PrepError(f"{root} does not exist. Put the download there, or give its place with --raw.")
-            elif archives.SUFFIX.search(root):
-                found.append(root)
-            else:
-                self._loose.setdefault(os.path.dirname(root), []).append(os.path.basename(root))
-        packed = [_loose("", path) for path in sorted(set(found))]
+        packed = sorted({archive for root in self.roots for archive in self._enter(root)})
         with ThreadPoolExecutor(4) as pool:
             for archive, tar in zip(packed, pool.map(self._plain_tar, packed), strict=True):
-                members = (
-                    archives.tar_members(tar, archive.path, archive.stamp)
-                    if tar
-                    else archives.zip_members(archive.path)
-                )
-                self._add(archives.SUFFIX.sub("", archive.path), members)
+                path = archive.path
+                members = archives.tar_members(tar, path, archive.stamp) if tar else archives.zip_members(path)
+                self._add(archives.SUFFIX.sub("", path), members)
+
+    def _enter(self, root: str) -> Iterator[File]:
+        """Record the files of one root, and yield its archives."""
+        missing = PrepError(f"{root} does not exist. Put the download there, or give its place with --raw.")
+        if is_url(root):
+            if not (files := _remote_files(root)):
+                raise missing
+            yield from (file for file in files if archives.SUFFIX.search(file.path))
+            plain = (file for file in files if not archives.SUFFIX.search(file.path))
+            self._add(root.partition("://")[0] + ":/", plain)
+        elif os.path.isdir(root):
+            yield from (_loose("", path) for path in self._walk(root, frozenset()))
+        elif not os.path.exists(root):
+            raise missing
+        elif archives.SUFFIX.search(root):
+            yield _loose("", root)
+        else:
+            self._loose.setdefault(os.path.dirname(root), []).append(os.path.basename(root))
 
     def _plain_tar(self, archive: File) -> str | None:
         return None if archive.path.lower().endswith(".zip") else self._scratch.plain_tar(archive)
@@ -65,7 +84,7 @@ class Source:
     def _walk(self, folder: str, above: frozenset[str]) -> Iterator[str]:
         """Record the files below `folder`, and yield the archives."""
         real = os.path.realpath(folder)
-        if real in above or Path(real).name.startswith("prep-scratch-"):
+        if real in above:
             return
         names = self._loose[folder] = []
         with os.scandir(folder) as entries:
@@ -130,7 +149,7 @@ class Source:
 
 def _merged(first: File, second: File) -> File:
     """One file for two under the same key. Whoever reads it checks that their bytes agree."""
-    if first.offset == second.offset and os.path.samefile(first.path, second.path):
+    if first.offset == second.offset and os.path.realpath(first.path) == os.path.realpath(second.path):
         return first
     if first.size != second.size:
         raise PrepError(

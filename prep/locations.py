@@ -1,0 +1,82 @@
+"""Paths and fsspec URLs, and the default places for raw data, stores and manifests."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
+
+from prep.errors import PrepError
+
+Location: TypeAlias = str | os.PathLike[str]
+_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+
+
+def data_folder() -> str:
+    return os.environ.get("PREP_DATA", "").rstrip("/") or "data"
+
+
+def default_raw(recipe: str) -> str:
+    return f"{data_folder()}/raw/{recipe}"
+
+
+def default_store(recipe: str) -> str:
+    return f"{data_folder()}/stores/{recipe}.zarr"
+
+
+def default_manifest(store: Location) -> Path:
+    return Path("manifests", Path(absolute(store)).stem + ".json")
+
+
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
+
+
+def absolute(location: Location) -> str:
+    """A form that means the same in any working folder, and is safe to print."""
+    text = os.fspath(location).removeprefix("file://")
+    if not is_url(text):
+        return os.path.abspath(os.path.expanduser(text))
+    if re.search(r"://[^/@]*:[^@]*@|\?.*=", text):
+        raise PrepError(
+            f"The {text.partition(':')[0]}:// address holds a password or a query, which would end up in logs. "
+            "Give credentials in the environment or in fsspec's configuration instead."
+        )
+    return text.rstrip("/")
+
+
+@contextmanager
+def remote(url: str) -> Iterator[tuple[Any, str]]:
+    """The fsspec filesystem of `url` and the path in it. Each backend has errors of its own, which become OSError."""
+    from fsspec.core import url_to_fs
+
+    try:
+        found = url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise PrepError(f"Cannot use {url}: {error}. For s3://, install the extra `s3`.") from None
+    try:
+        yield found
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] in ("botocore", "aiobotocore", "aiohttp", "gcsfs", "azure"):
+            raise OSError(f"{url}: {error}") from None
+        raise
+
+
+@contextmanager
+def reading(location: str, read_ahead: int = 1 << 20) -> Iterator[IO[bytes]]:
+    if is_url(location):
+        with remote(location) as (filesystem, path), filesystem.open(path, block_size=read_ahead) as stream:
+            yield cast(IO[bytes], stream)
+    else:
+        with open(location, "rb") as stream:
+            yield stream
+
+
+def read_range(location: str, start: int, length: int) -> bytes:
+    if is_url(location):
+        with remote(location) as (filesystem, path):
+            return bytes(filesystem.cat_file(path, start=start, end=start + length)) if length else b""
+    with open(location, "rb") as stream:
+        stream.seek(start)
+        return stream.read(length)

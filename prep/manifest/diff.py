@@ -1,0 +1,183 @@
+"""What differs between two manifests, and why."""
+
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.fields import Array
+from prep.locations import Location, default_manifest
+from prep.manifest.record import Manifest, column, field_names, with_status
+
+SOURCE, OPTION, VERSION, MASKS, UNKNOWN = "source bytes", "option", "recipe version", "mask model", "unknown"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Samples in which the same fields changed for the same causes."""
+
+    fields: list[str]
+    causes: list[str]
+    ids: pa.Array
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The mappings hold (before, after) for the keys that differ. `by_sample` is false if a table was missing."""
+
+    recipe: dict[str, Any]
+    options: dict[str, Any]
+    masks: dict[str, Any]
+    statistics: dict[str, Any]
+    totals: dict[str, Any]
+    by_sample: bool = False
+    added: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+    removed: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+    moved: dict[tuple[str, str], pa.Array] = field(default_factory=dict)
+    changed: list[Group] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        parts = (self.recipe, self.options, self.masks, self.statistics, self.totals, self.moved, self.changed)
+        return any(parts) or bool(len(self.added) or len(self.removed))
+
+    def to_json(self) -> dict[str, Any]:
+        """Only what differs. Where there are changes to list, it has `added`, `removed`, `moved` and `changed`."""
+        record = {
+            "recipe": self.recipe,
+            "options": self.options,
+            "masks": self.masks,
+            "depth_statistics": self.statistics,
+            "totals": self.totals,
+            "added": self.added.to_pylist(),
+            "removed": self.removed.to_pylist(),
+            "moved": [{"from": a, "to": b, "ids": ids.to_pylist()} for (a, b), ids in self.moved.items()],
+            "changed": [{"fields": g.fields, "causes": g.causes, "ids": g.ids.to_pylist()} for g in self.changed],
+        }
+        return {"different": bool(self), "by_sample": self.by_sample} | {k: v for k, v in record.items() if v}
+
+
+def _unequal(a: Mapping[str, Any] | None, b: Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
+    a, b = a or {}, b or {}
+    return {prefix + key: (a.get(key), b.get(key)) for key in sorted({*a, *b}) if a.get(key) != b.get(key)}
+
+
+def _settings(summary: Mapping[str, Any]) -> dict[str, Any]:
+    return {**summary["options"], "limit": summary["limit"], "splits": summary["splits_from"]}
+
+
+def _totals(summary: Mapping[str, Any]) -> dict[str, Any]:
+    totals = {name: summary[name] for name in ("samples", "digest", "source_digest")}
+    totals |= {f"{name} digest": digest for name, digest in summary["other_digests"].items()}
+    totals |= {f"in {split}": count for split, count in summary["splits"].items()}
+    totals |= {f"with {name}": count for name, count in summary["fields"].items()}
+    for status in ("skipped", "rejected"):
+        totals |= {f"{status}, {reason}": entry["count"] for reason, entry in summary[status].items()}
+    return totals
+
+
+def compared_columns(name: str) -> bool:
+    return name in ("id", "split", "status", "source", "listing") or name.endswith("_digest")
+
+
+def compare(before: Manifest, after: Manifest) -> Difference:
+    a, b = before.summary, after.summary
+    heads = (
+        _unequal(a["recipe"], b["recipe"]),
+        _unequal(_settings(a), _settings(b)),
+        _unequal(a["masks"], b["masks"]),
+        _unequal(a["depth_statistics"], b["depth_statistics"]),
+        _unequal(_totals(a), _totals(b)),
+    )
+    if before.table is None or after.table is None:
+        return Difference(*heads)
+    old, new = with_status(before.table, "ok"), with_status(after.table, "ok")
+    places = pc.fill_null(pc.index_in(old["id"], value_set=new["id"].combine_chunks()), -1).to_numpy()
+    in_old = np.flatnonzero(places >= 0)
+    in_new = places[in_old]
+    ids = old["id"].combine_chunks().take(in_old)
+
+    def differs(name: str) -> Array:
+        left, right = (pc.fill_null(column(table, name), 0).to_numpy() for table in (old, new))
+        return np.asarray(left[in_old] != right[in_new])
+
+    moved = {}
+    was, now = old["split"].take(in_old), new["split"].take(in_new)
+    for first in sorted(a["splits"]):
+        for second in sorted(b["splits"].keys() - {first}):
+            if len(some := ids.filter(pc.and_(pc.equal(was, first), pc.equal(now, second)).combine_chunks())):
+                moved[first, second] = some
+
+    fields = {name: differs(f"{name}_digest") for name in sorted({*field_names(old), *field_names(new)})}
+    causes = _causes(fields, differs("source"), differs("listing"), a, b)
+    return Difference(
+        *heads,
+        by_sample=True,
+        added=new["id"].combine_chunks().filter(np.bincount(in_new, minlength=len(new)) == 0),
+        removed=old["id"].combine_chunks().filter(places < 0),
+        moved=moved,
+        changed=_grouped(ids, fields, causes),
+    )
+
+
+def _causes(
+    fields: dict[str, Array], source: Array, listing: Array, a: Mapping[str, Any], b: Mapping[str, Any]
+) -> dict[str, Array]:
+    """For each cause, the samples that it can account for."""
+    nothing = np.zeros(len(source), bool)
+    converted = np.any([nothing, *(changed for name, changed in fields.items() if name != "terrain")], axis=0)
+    terrain = fields.get("terrain", nothing)
+    options, version = a["options"] != b["options"], a["recipe"] != b["recipe"]
+    causes = {
+        # An option may choose other files, and then their bytes are not the cause.
+        SOURCE: source & ~listing if options or version else source | (listing & converted),
+        OPTION: converted & options,
+        VERSION: converted & version,
+        MASKS: terrain & (~converted | (bool(a["masks"] and b["masks"]) and a["masks"] != b["masks"])),
+    }
+    return causes | {UNKNOWN: converted & ~np.any(list(causes.values()), axis=0)}
+
+
+def _grouped(ids: pa.Array, fields: dict[str, Array], causes: dict[str, Array]) -> list[Group]:
+    flags = [*fields.values(), *causes.values()]
+    codes = np.zeros(len(ids), np.uint64)
+    for bit, flag in enumerate(flags):
+        codes |= flag.astype(np.uint64) << np.uint64(bit)
+    groups = []
+    for code in np.unique(codes[codes > 0]):
+        members = codes == code
+        one = members.argmax()
+        named = ([name for name, flag in kind.items() if flag[one]] for kind in (fields, causes))
+        groups.append(Group(next(named), next(named), ids.filter(members)))
+    return sorted(groups, key=lambda group: -len(group.ids))
+
+
+def _committed(path: Path) -> Manifest:
+    def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+        try:
+            return subprocess.run(["git", *arguments], cwd=path.parent, capture_output=True, check=False)
+        except FileNotFoundError:
+            raise PrepError(f"Cannot look for {path} in git: its folder, or git itself, is missing.") from None
+
+    def read(name: str) -> bytes:
+        if (result := git("cat-file", "--filters", f"HEAD:./{name}")).returncode:
+            raise FileNotFoundError(name)
+        return result.stdout
+
+    try:
+        return Manifest.parse(read, path.name, compared_columns)
+    except FileNotFoundError:
+        raise PrepError(f"{path} is not in git's HEAD. Commit it, or give two manifests or stores.") from None
+
+
+def diff(a: Location, b: Location | None = None) -> Difference:
+    """Compare two manifests or stores, or one with the version of its manifest in git's HEAD."""
+    first = Manifest.load(a, compared_columns)
+    if b is not None:
+        return compare(first, Manifest.load(b, compared_columns))
+    return compare(_committed(Path(a) if Path(a).is_file() else default_manifest(a)), first)

@@ -1,0 +1,112 @@
+"""Finding damage in a store, and leaks between splits."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import DamagedStore
+from prep.manifest.record import Manifest, column, field_names, with_status
+from prep.store import metadata, shards
+from prep.store.folder import Fingerprint, Folder
+from prep.store.layout import Layout
+from prep.store.receipt import Receipt
+
+
+class Problem(NamedTuple):
+    what: str
+    ids: list[str]
+
+
+class Expected(NamedTuple):
+    """One sample's part of one shard file, by the store's index and its manifest."""
+
+    id: str
+    row: int
+    shape: list[int]
+    digest: int
+
+
+def check_file(folder: Folder, name: str, fingerprint: Fingerprint) -> str | None:
+    """What is wrong with a file, if anything."""
+    if folder.matches(name, fingerprint):
+        return None
+    if not folder.exists(name):
+        return f"{name} is missing"
+    size = folder.size(name)
+    return f"{name} has changed" if size == fingerprint.size else f"{name} has {size} bytes, not {fingerprint.size}"
+
+
+def samples_hit(folder: Folder, layout: Layout, field: str, expected: list[Expected]) -> list[str]:
+    """Those of a damaged shard's samples that no longer read as the manifest has them."""
+    reader, hit = shards.ArrayReader(folder, layout.grids[field]), []
+    for sample in expected:
+        try:
+            if shards.digest(reader.read(sample.row, [range(length) for length in sample.shape])) != sample.digest:
+                hit.append(sample.id)
+        except DamagedStore:
+            hit.append(sample.id)
+    return hit
+
+
+def expected_in(
+    index: metadata.Index, digests: Mapping[str, int], layout: Layout, field: str, shard: int
+) -> list[Expected]:
+    rows = range(shard * layout.rows, min((shard + 1) * layout.rows, len(index.ok)))
+    shapes = index.shapes[field]
+    return [
+        Expected(index.ids[row], row, shapes[row].tolist(), digests.get(index.ids[row], 0))
+        for row in rows
+        if index.ok[row] and shapes[row].any()
+    ]
+
+
+def against_manifest(index: metadata.Index, receipts: list[Receipt], manifest: Manifest) -> Iterator[Problem]:
+    """Where the store's list of samples, or what its tasks wrote, is not what the manifest says."""
+    ok = with_status(manifest.table, "ok")
+    said = dict(zip(ok["id"].to_pylist(), ok["split"].to_pylist(), strict=True))
+    held = dict(zip(index.ids[index.ok].tolist(), index.splits[index.ok].tolist(), strict=True))
+    yield Problem("in the manifest but not in the store", sorted(said.keys() - held.keys()))
+    yield Problem("in the store but not in the manifest", sorted(held.keys() - said.keys()))
+    yield Problem("in another split than the manifest says", sorted(i for i in held if said.get(i, held[i]) != held[i]))
+    if not receipts:
+        return
+    written = with_status(pa.concat_tables([receipt.table for receipt in receipts], promote_options="default"), "ok")
+    written = written.filter(pc.is_in(written["id"], value_set=ok["id"].combine_chunks()))
+    places = pc.index_in(written["id"], value_set=ok["id"].combine_chunks())
+    for field in sorted({*field_names(ok), *field_names(written)}):
+        a, b = (pc.fill_null(column(table, f"{field}_digest"), 0) for table in (written, ok))
+        wrong = written["id"].filter(pc.not_equal(a, b.take(places)))
+        yield Problem(f"`{field}` is not what the manifest says", sorted(wrong.to_pylist()))
+
+
+def leaks(manifests: Mapping[str, Manifest]) -> Iterator[Problem]:
+    """Scenes and identical images that are trained on in one place and held out in another."""
+    for kind in ("scene", "image"):
+        keyed = []
+        for store, manifest in manifests.items():
+            ok = with_status(manifest.table, "ok")
+            if kind == "scene":
+                # kitti and kitti-stereo share their drives, while EDEN's scene 0001 is not MegaDepth's.
+                family = manifest.summary["recipe"]["name"].partition("-")[0]
+                keys = [pc.binary_join_element_wise(family, ok["scene"], " ")]
+            else:
+                keys = [column(ok, f"{name}_digest") for name in ("rgb", "rgb_file", "rgb_right")]
+            label = pc.binary_join_element_wise(store, ok["id"], ": ") if len(manifests) > 1 else ok["id"]
+            keyed += [pa.table({"key": key, "split": ok["split"], "id": label}).drop_null() for key in keys]
+        table = pa.concat_tables(keyed)
+        train = table.filter(pc.equal(table["split"], "train"))["key"].unique()
+        for split in ("test", "val"):
+            shared = table.filter(pc.and_(pc.equal(table["split"], split), pc.is_in(table["key"], value_set=train)))
+            both = pc.and_(
+                pc.is_in(table["key"], value_set=shared["key"].unique()),
+                pc.is_in(table["split"], value_set=pa.array(["train", split])),
+            )
+            members = defaultdict(list)
+            for row in table.filter(both).to_pylist():
+                members[row["key"]].append(row["id"])
+            for key, ids in members.items():
+                what = f"the scene {key.partition(' ')[2]}" if kind == "scene" else "one image"
+                yield Problem(f"leak: {what} is in both train and {split}", ids)

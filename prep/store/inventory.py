@@ -1,0 +1,28 @@
+"""The list of every file in a finished store, with its size and digest."""
+
+import json
+from collections.abc import Mapping
+
+from prep.errors import DamagedStore
+from prep.store.folder import Fingerprint, Folder, fingerprint
+from prep.store.metadata import RECORDS
+
+NAME = f"{RECORDS}/files.json"
+
+
+def to_bytes(files: Mapping[str, Fingerprint]) -> bytes:
+    return json.dumps(files, sort_keys=True).encode()
+
+
+def read(folder: Folder) -> dict[str, Fingerprint]:
+    """The inventory, which here lists itself too."""
+    try:
+        data = folder.read(NAME)
+        return {name: Fingerprint(*found) for name, found in json.loads(data).items()} | {NAME: fingerprint(data)}
+    except (FileNotFoundError, ValueError, TypeError, AttributeError):
+        raise DamagedStore(f"{folder.location}/{NAME} is missing or unreadable.") from None
+
+
+def strangers(present: Mapping[str, int], listed: Mapping[str, Fingerprint]) -> list[str]:
+    """Files that prep did not write, less the hidden ones that file browsers leave."""
+    return sorted(name for name in present.keys() - listed.keys() if not name.rpartition("/")[2].startswith("."))

@@ -1,0 +1,130 @@
+"""Everything in a store but its shards: the Zarr metadata, and the small arrays that list its samples."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from prep.errors import DamagedStore, PrepError
+from prep.fields import Array, Field
+from prep.store import shards
+from prep.store.folder import Folder
+from prep.store.layout import Layout
+
+FORMAT = 1
+ROOT = "zarr.json"
+RECORDS = "_prep"
+_CRC: dict[str, Any] = {"name": "crc32c"}
+_KEYS: Any = {"name": "default", "configuration": {"separator": "."}}
+
+
+@dataclass(frozen=True)
+class Index:
+    """One entry for each row of the store. `shapes` has the fields that at least one sample holds."""
+
+    ids: Array
+    splits: Array
+    ok: Array
+    shapes: Mapping[str, Array]
+
+
+def _checksum(attributes: Mapping[str, Any]) -> str:
+    covered = {key: value for key, value in attributes.items() if key != "checksum"}
+    return xxhash.xxh3_64_hexdigest(json.dumps(covered, sort_keys=True).encode())
+
+
+def _dimensions(field: Field) -> list[str]:
+    """xarray wants one length for each name."""
+    if field.per_pixel:
+        return ["sample", "y", "x", *("channel" if size == 3 else f"{field.name}_channel" for size in field.shape[2:])]
+    return ["sample", *(f"{field.name}_{axis}" for axis in range(len(field.shape)))]
+
+
+def files(attributes: Mapping[str, Any], layout: Layout | None = None, index: Index | None = None) -> dict[str, bytes]:
+    """The metadata files of a store, by name. Without an index, they are those of an unfinished one."""
+    import zarr
+
+    written: dict[str, Any] = {}
+    attributes = {**attributes, "format": FORMAT, "finished": index is not None}
+    attributes |= {"layout": layout.to_json()} if layout else {}
+    group = zarr.create_group(
+        zarr.storage.MemoryStore(written), attributes={"prep": attributes | {"checksum": _checksum(attributes)}}
+    )
+    if layout and index:
+        _add_arrays(group, layout, index)
+        # Without this, xarray warns on opening, and zarr-python on seeing the folder of records.
+        with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):
+            zarr.consolidate_metadata(group.store)
+    return {name: buffer.to_bytes() for name, buffer in written.items()}
+
+
+def _add_arrays(group: Any, layout: Layout, index: Index) -> None:
+    lists = {"id": index.ids, "split": index.splits, "ok": index.ok}
+    for name, values in (lists | {f"{name}_shape": shapes for name, shapes in index.shapes.items()}).items():
+        group.create_array(
+            name,
+            data=values,
+            chunks=values.shape,
+            compressors=[{"name": "zstd", "configuration": {"level": 1, "checksum": False}}, _CRC],
+            chunk_key_encoding=_KEYS,
+            dimension_names=["sample", *(f"axes{size}" for size in values.shape[1:])],
+            config={"write_empty_chunks": True},
+        )
+    largest = {name: shapes.max(axis=0).clip(1).tolist() for name, shapes in index.shapes.items()}
+    frames = [shape[:2] for name, shape in largest.items() if layout.grids[name].field.per_pixel]
+    for name, shape in largest.items():
+        grid = layout.grids[name]
+        if grid.field.per_pixel:
+            shape[:2] = np.max(frames, axis=0).tolist()
+        group.create_array(
+            name,
+            shape=(len(index.ok), *shape),
+            dtype=grid.dtype,
+            chunks=(1, *grid.chunk),
+            shards=(grid.rows, *grid.room),
+            compressors=[shards.codec(grid), _CRC],
+            fill_value=grid.fill,
+            chunk_key_encoding=_KEYS,
+            dimension_names=_dimensions(grid.field),
+        )
+
+
+def read_attributes(folder: Folder) -> dict[str, Any] | None:
+    """The group's `prep` attribute, or None if the folder is not a store."""
+    try:
+        attributes: dict[str, Any] = json.loads(folder.read(ROOT))["attributes"]["prep"]
+        number = int(attributes["format"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        if folder.exists(f"{RECORDS}/manifest.json"):
+            raise DamagedStore(f"{folder.location}/{ROOT} is missing or unreadable.") from None
+        return None
+    if number > FORMAT:
+        raise PrepError(f"{folder.location} has store format {number}, and this prep reads up to {FORMAT}. Upgrade prep.")
+    if attributes.get("checksum") != _checksum(attributes):
+        raise DamagedStore(f"{folder.location}/{ROOT} has been changed: its `prep` attribute fails its checksum.")
+    return attributes
+
+
+def read_index(folder: Folder, fields: list[str]) -> Index:
+    import zarr
+    from zarr.core.buffer.cpu import Buffer
+
+    def array(name: str, axes: int) -> Array:
+        # Read here and not by zarr-python, which would take a missing chunk for fill values.
+        try:
+            found: Any = {key: Buffer.from_bytes(folder.read(f"{name}/{key}")) for key in (ROOT, "c" + ".0" * axes)}
+        except FileNotFoundError as error:
+            raise DamagedStore(f"{folder.location} has lost a file of its array `{name}`.") from error
+        try:
+            values = zarr.open_array(zarr.storage.MemoryStore(found), zarr_format=3, mode="r")
+            if values.shape != values.chunks:
+                raise ValueError("its shape has been changed")
+            return np.asarray(values[...])
+        except Exception as error:
+            raise DamagedStore(f"{folder.location} has a damaged array `{name}`: {error}") from error
+
+    return Index(array("id", 1), array("split", 1), array("ok", 1), {name: array(f"{name}_shape", 2) for name in fields})

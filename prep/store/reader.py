@@ -1,0 +1,186 @@
+"""`prep.open`: a finished store as a sequence of samples."""
+
+import operator
+import os
+import warnings
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import Any, SupportsIndex
+
+import numpy as np
+import numpy.typing as npt
+
+from prep.errors import DamagedStore, PrepError
+from prep.fields import Array, Field, Size
+from prep.geometry.curves import Depth
+from prep.locations import Location
+from prep.store import metadata
+from prep.store.folder import Folder, LocalFolder
+from prep.store.layout import Layout
+from prep.store.shards import ArrayReader
+
+# Beside a store: the one that is being built, and the one that is being replaced.
+BUILDING, RETIRING = ".prep-build", ".prep-old"
+
+
+def finished(location: Location) -> tuple[Folder, dict[str, Any]]:
+    """The folder and attributes of the finished store at `location`."""
+    folder = Folder.at(location)
+    shown = folder.location
+    if isinstance(folder, LocalFolder):
+        real = os.path.realpath(shown)
+        # Between the two renames of a swap, or after a run that died there, the store has its retiring name.
+        for path in (real, real + RETIRING, real):
+            candidate = LocalFolder(path)
+            try:
+                candidate.pin()
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            folder = candidate
+            break
+    attributes = metadata.read_attributes(folder)
+    if attributes and attributes["finished"]:
+        return folder, attributes
+    if attributes or os.path.isdir(os.path.realpath(shown) + BUILDING):
+        raise PrepError(f"The store {shown} is unfinished. Run the same `prep run` command again to finish it.")
+    raise PrepError(f"There is no store at {shown}. `prep run` makes one, and `prep list` shows those that exist.")
+
+
+class Store:
+    """The samples of a store, in the order of their ids. It is safe to use from threads, and across fork and pickle."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = Folder.at(location).location
+        self.folder, self.attributes = finished(location)
+        layout = Layout.from_json(self.attributes["layout"])
+        try:
+            index = metadata.read_index(self.folder, self.attributes["fields"])
+        except DamagedStore:
+            self._check_replaced()
+            raise
+        rows = np.flatnonzero(index.ok)
+        # NumPy arrays and not lists, whose reference counts would make each forked worker copy them.
+        self._rows = rows[np.argsort(index.ids[rows], kind="stable")]
+        self._ids, self._splits = index.ids[self._rows], index.splits[self._rows]
+        self._shapes = {name: shapes[self._rows] for name, shapes in index.shapes.items()}
+        self._arrays = {name: ArrayReader(self.folder, layout.grids[name]) for name in self._shapes}
+        self.types: dict[str, Field] = {name: layout.grids[name].field for name in self._shapes}
+        self.depth = Depth.from_json(self.attributes["depth"]) if self.attributes["depth"] else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self.location, self.attributes["checksum"])
+
+    def __repr__(self) -> str:
+        return f"<prep store {self.location}: {len(self):,} samples of {', '.join(self.fields)}>"
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.read, range(len(self)))
+
+    def __contains__(self, id: str) -> bool:
+        position = bisect_left(self._ids, id)
+        return position < len(self) and bool(self._ids[position] == id)
+
+    def __getitem__(self, key: str | SupportsIndex) -> dict[str, Any]:
+        return self.read(key)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return list(self._ids.tolist())
+
+    @property
+    def fields(self) -> list[str]:
+        """What at least one sample holds."""
+        return sorted({name.removesuffix("_file") for name in self._shapes})
+
+    def positions(self, split: str | None = None, having: Collection[str] = ()) -> Array:
+        """The positions of the samples in `split` that hold every field in `having`."""
+        chosen = np.ones(len(self), bool) if split is None else self._splits == split
+        for field in having:
+            held = [shapes.any(axis=1) for name, shapes in self._shapes.items() if name in (field, f"{field}_file")]
+            chosen &= np.any(held, axis=0)
+        return np.flatnonzero(chosen)
+
+    def position(self, key: str | SupportsIndex) -> int:
+        if isinstance(key, str):
+            if key not in self:
+                raise KeyError(f"{self.location} has no sample {key!r}")
+            return bisect_left(self._ids, key)
+        if not -len(self) <= (position := operator.index(key)) < len(self):
+            raise IndexError(f"sample {position} of a store with {len(self)}")
+        return position % len(self)
+
+    def size(self, key: str | SupportsIndex) -> Size:
+        """A sample's height and width."""
+        position = self.position(key)
+        for name, shapes in self._shapes.items():
+            if self.types[name].per_pixel and shapes[position, 0]:
+                return int(shapes[position, 0]), int(shapes[position, 1])
+        height, width, _ = self.read(position, ["rgb"])["rgb"].shape
+        return height, width
+
+    def read(
+        self, key: str | SupportsIndex, fields: Collection[str] | None = None, window: tuple[slice, slice] | None = None
+    ) -> dict[str, Any]:
+        """A sample, or only some `fields` of it.
+
+        A `window` of rows and columns cuts the per-pixel arrays, and reads only its tiles. It leaves cameras and
+        pairs as they are: `prep.training.Crop` moves those too.
+        """
+        position = self.position(key)
+        sample: dict[str, Any] = {"id": self._ids[position], "split": self._splits[position]}
+        if window and any(part.step not in (None, 1) for part in window):
+            raise ValueError("a window takes no step")
+        for name, shapes in self._shapes.items():
+            if fields is not None and name not in fields and name.removesuffix("_file") not in fields:
+                continue
+            if not any(shape := shapes[position].tolist()):
+                continue
+            box = [range(length) for length in shape]
+            if window and self.types[name].per_pixel:
+                box[:2] = box[0][window[0]], box[1][window[1]]
+            try:
+                value = self._arrays[name].read(int(self._rows[position]), box)
+            except (DamagedStore, OSError) as error:
+                self._check_replaced()
+                if isinstance(error, OSError):
+                    raise
+                raise DamagedStore(f"Cannot read {sample['id']} from {self.location}: {error}. See `prep verify`.") from None
+            if name.endswith("_file") and (fields is None or name not in fields):
+                from prep.formats import images
+
+                name, value = name.removesuffix("_file"), images.rgb(value.tobytes())
+                value = np.ascontiguousarray(value[window]) if window else value
+            sample[name] = value
+        return sample
+
+    def metres(self, depth: npt.ArrayLike) -> Array:
+        """Undo the recipe's scaling of `depth`. What was clipped comes back as the bound."""
+        if not self.depth:
+            raise PrepError(f"{self.location} holds no depth.")
+        if self.depth.unit != "metres":
+            warnings.warn(f"{self.location} has relative depth: each scene has its own unit, not metres.", stacklevel=2)
+        return self.depth.curve.decode(depth)
+
+    def _check_replaced(self) -> None:
+        if isinstance(self.folder, LocalFolder) and self.folder.replaced():
+            raise _replaced(self.location) from None
+
+
+def _replaced(location: str) -> PrepError:
+    return PrepError(f"{location} has been replaced or removed since it was opened. Open it again.")
+
+
+def _reopened(location: str, checksum: str) -> Store:
+    store = Store(location)
+    if store.attributes["checksum"] != checksum:
+        raise _replaced(location)
+    return store
+
+
+def open(store: Location) -> Store:
+    """Open a finished store, at a path or an fsspec URL."""
+    return Store(store)

@@ -1,0 +1,173 @@
+"""The hot path: shards by the Zarr v3 specification, with no thread or event loop, so that it survives a fork.
+
+A shard is its chunks, then an index of (offset, length) for every chunk as little-endian uint64, then the index's
+CRC-32C. A chunk is its compressed bytes and their CRC-32C.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import google_crc32c
+import imagecodecs
+import numpy as np
+import xxhash
+
+from prep.errors import DamagedStore
+from prep.fields import Array
+from prep.store.folder import Fingerprint, Folder
+from prep.store.layout import Grid
+
+_ABSENT = 2**64 - 1
+_ZSTD_LEVEL, _LZ4_LEVEL = 1, 5
+
+
+def codec(grid: Grid) -> dict[str, Any]:
+    """The Zarr metadata of what `_compress` does."""
+    if grid.field.codec == "zstd":
+        return {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}
+    blosc = {"cname": "lz4", "clevel": _LZ4_LEVEL, "shuffle": grid.field.codec, "blocksize": 0}
+    return {"name": "blosc", "configuration": blosc | {"typesize": grid.dtype.itemsize}}
+
+
+def _compress(grid: Grid, chunk: Array) -> bytes:
+    if grid.field.codec == "zstd":
+        return bytes(imagecodecs.zstd_encode(_flat(chunk), _ZSTD_LEVEL))
+    shuffle = imagecodecs.BLOSC.SHUFFLE.BITSHUFFLE if grid.field.codec == "bitshuffle" else imagecodecs.BLOSC.SHUFFLE.SHUFFLE
+    options: dict[str, Any] = {"compressor": "lz4", "shuffle": shuffle, "typesize": chunk.itemsize, "numthreads": 1}
+    return bytes(imagecodecs.blosc_encode(_flat(chunk), _LZ4_LEVEL, **options))
+
+
+def _decompress(grid: Grid, data: Any, out: Array) -> None:
+    if grid.field.codec == "zstd":
+        written = imagecodecs.zstd_decode(data, out=_flat(out))
+    else:
+        written = imagecodecs.blosc_decode(data, numthreads=1, out=_flat(out))
+    if len(written) != out.nbytes:
+        raise DamagedStore("has a chunk of the wrong size")
+
+
+def _flat(array: Array) -> Any:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _crc(data: Any) -> bytes:
+    return int(google_crc32c.value(data)).to_bytes(4, "little")
+
+
+def _checked(data: memoryview, what: str) -> memoryview:
+    if len(data) <= 4 or _crc(data[:-4]) != data[-4:]:
+        raise DamagedStore(f"has {what} that fails its checksum")
+    return data[:-4]
+
+
+def _chunks(grid: Grid, box: Sequence[range]) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
+    """Each chunk that `box` touches: its number in the row, and the overlap as slices of the chunk and of the box."""
+    axes, stride = [], grid.per_row
+    for span, step, count in zip(box, grid.chunk, grid.counts, strict=True):
+        stride //= count
+        parts = []
+        for edge in range(span.start // step * step, span.stop if span else 0, step):
+            low, high = max(edge, span.start), min(edge + step, span.stop)
+            parts.append((edge // step * stride, slice(low - edge, high - edge), slice(low - span.start, high - span.start)))
+        axes.append(parts)
+    for combination in itertools.product(*axes):
+        numbers, inside, outside = zip(*combination, strict=True)
+        yield sum(numbers), inside, outside
+
+
+def digest(array: Array) -> int:
+    """A digest of an array's type, shape and values."""
+    state = xxhash.xxh3_64(f"{array.dtype.name}{array.shape}".encode())
+    state.update(_flat(np.ascontiguousarray(array)))
+    return state.intdigest()
+
+
+class ShardWriter:
+    """Streams one shard. It stores every chunk within a sample's true shape, so a reader can tell a lost one."""
+
+    def __init__(self, grid: Grid, append: Callable[[bytes], object]) -> None:
+        self._grid, self._append, self._size = grid, append, 0
+        self._index = np.full((grid.rows, grid.per_row, 2), _ABSENT, "<u8")
+        self._digest = xxhash.xxh3_64()
+
+    def _put(self, data: bytes) -> None:
+        for part in (data, _crc(data)):
+            self._append(part)
+            self._digest.update(part)
+            self._size += len(part)
+
+    def add(self, row: int, array: Array) -> None:
+        for number, inside, outside in _chunks(self._grid, [range(length) for length in array.shape]):
+            chunk = part = array[outside]
+            if part.shape != self._grid.chunk:
+                chunk = np.full(self._grid.chunk, self._grid.fill, self._grid.dtype)
+                chunk[inside] = part
+            start = self._size
+            self._put(_compress(self._grid, np.ascontiguousarray(chunk)))
+            self._index[row, number] = start, self._size - start
+
+    def finish(self) -> Fingerprint:
+        self._put(self._index.tobytes())
+        return Fingerprint(self._size, self._digest.hexdigest())
+
+
+class ArrayReader:
+    """Reads the samples of one array, by their row in the store."""
+
+    def __init__(self, folder: Folder, grid: Grid) -> None:
+        self._folder, self._grid = folder, grid
+        self._index_starts: dict[int, int] = {}
+
+    def read(self, row: int, box: Sequence[range]) -> Array:
+        shard, row = divmod(row, self._grid.rows)
+        name = self._grid.file(shard)
+        try:
+            with self._folder.ranges(name) as read:
+                return self._read(read, shard, row, box)
+        except FileNotFoundError:
+            raise DamagedStore(f"{name} is missing") from None
+        except DamagedStore as error:
+            raise DamagedStore(f"{name} {error}") from None
+
+    def _entries(self, read: Callable[[int, int], bytes], shard: int, row: int) -> list[list[int]]:
+        length = 16 * self._grid.per_row
+        if shard not in self._index_starts:
+            # The whole index is checked once: in a cut shard, its misplaced entries could name another sample's chunks.
+            whole = length * self._grid.rows + 4
+            start = self._folder.size(self._grid.file(shard)) - whole
+            _checked(memoryview(read(start, whole) if start >= 0 else b""), "an index")
+            self._index_starts[shard] = start
+        entries = read(self._index_starts[shard] + row * length, length)
+        if len(entries) != length:
+            raise DamagedStore("is cut short")
+        return list(np.frombuffer(entries, "<u8").reshape(-1, 2).tolist())
+
+    def _read(self, read: Callable[[int, int], bytes], shard: int, row: int, box: Sequence[range]) -> Array:
+        grid, entries = self._grid, self._entries(read, shard, row)
+        out = np.empty([len(span) for span in box], grid.dtype)
+        chunks = list(_chunks(grid, box))
+        spans = [entries[number] for number, _, _ in chunks]
+        if any(offset + length > self._index_starts[shard] for offset, length in spans):
+            raise DamagedStore("lacks a chunk")
+        direct = len(chunks) == 1 and out.shape == grid.chunk
+        chunk = out if direct else np.empty(grid.chunk, grid.dtype)
+        for (_, inside, outside), data in zip(chunks, _fetched(read, spans), strict=True):
+            _decompress(grid, _checked(data, "a chunk"), chunk)
+            if not direct:
+                out[outside] = chunk[inside]
+        return out
+
+
+def _fetched(read: Callable[[int, int], bytes], spans: list[list[int]]) -> Iterator[memoryview]:
+    """The bytes of each span, with one read for neighbours, up to a size that stays in the processor's cache."""
+    start, block = 0, memoryview(b"")
+    for position, (offset, length) in enumerate(spans):
+        if not start <= offset <= start + len(block) - length:
+            start, end = offset, offset + length
+            for following, more in spans[position + 1 : position + 64]:
+                if following != end or end - start > 1 << 20:
+                    break
+                end += more
+            block = memoryview(read(start, end - start))
+        yield block[offset - start : offset - start + length]
