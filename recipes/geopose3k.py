@@ -9,8 +9,8 @@ import numpy as np
 
 from prep import fields
 from prep.errors import Damaged, PrepError
-from prep.fields import Array, Sample, Size
-from prep.formats import floats, images, text
+from prep.fields import Sample
+from prep.formats import floats, geopose3k, images, text
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
@@ -31,17 +31,6 @@ def official_splits(lists: dict[str, File]) -> dict[str, str]:
     return splits
 
 
-def camera(data: bytes, size: Size) -> tuple[Array, Array]:
-    """Intrinsics and pose from info.txt. Its last four lines, the values before refinement, are not used."""
-    rows = list(text.rows(data))[1:6]
-    if len(rows) < 5:
-        raise Damaged("info.txt has fewer than six lines")
-    yaw, pitch, roll = text.numbers(rows[0][1], rows[0][0], 3)
-    latitude, longitude, elevation, view = (text.numbers(row, line, 1)[0] for line, row in rows[1:])
-    rotation = cameras.looking(1.5 * math.pi - yaw, pitch, roll)  # yaw 0 faces west, and grows counter-clockwise
-    return cameras.from_field_of_view(view, size), cameras.on_earth(latitude, longitude, elevation, rotation)
-
-
 @dataclass(frozen=True)
 class GeoPose3K(Recipe):
     """GeoPose3K: photos of the Alps, with distances of up to 250 km rendered from an elevation model.
@@ -51,7 +40,8 @@ class GeoPose3K(Recipe):
 
     name = "geopose3k"
     layout = "<sample>/photo.jpg with pinhole/distance_crop.pfm.gz, or cyl/photo_crop.jpg with cyl/distance_crop.pfm.gz"
-    memory = 2e9
+    memory = 1.5e9
+    terrain = ("mountain", "snow", "ground", "water")
 
     near: Annotated[float, Option("Distance that maps to 0, in metres.")] = 0.0
     far: Annotated[float, Option("Distance that maps to 1, in metres. All terrain beyond it is 1.")] = 250_000.0
@@ -96,7 +86,7 @@ class GeoPose3K(Recipe):
 
     def convert(self, files: Files) -> Sample:
         distance = files.read("depth", floats.pfm)
-        sky = distance < 0
+        sky = np.isfinite(distance) & (distance < 0)
         depth = self.scale.encode(known(distance))
         if self.projection == "cyl":
             photo = files.read("photo", images.rgb)
@@ -118,6 +108,6 @@ class GeoPose3K(Recipe):
                 raise Damaged("render and depth differ in shape", file=files.name("render"))
             sample["render"] = resample.smooth(render, size)
         if "camera" in files:
-            intrinsics, sample["pose"] = files.read("camera", lambda data: camera(data, taken))
+            intrinsics, sample["pose"] = files.read("camera", lambda data: geopose3k.camera(data, taken))
             sample["intrinsics"] = cameras.rescaled(intrinsics, taken, size)
         return sample

@@ -1,6 +1,7 @@
 """Checks that the readers share."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from prep.errors import BadSample, Damaged
@@ -14,6 +15,14 @@ def check_size(height: int, width: int) -> None:
         raise Damaged("header gives no size", f"{width}x{height}")
     if height * width > MAX_PIXELS:
         raise Damaged(f"over the limit of {MAX_PIXELS // 10**6} megapixels", f"{width}x{height}")
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    """The same for an array with axes in any order, of which one may hold up to four channels."""
+    sides = sorted(shape)
+    if len(sides) > 2 and 0 < sides[0] <= 4:
+        del sides[0]
+    check_size(math.prod(sides[:-1]), sides[-1] if sides else 1)
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import io
 import struct
-from typing import IO, cast
+from collections.abc import Callable
+from typing import IO
 
 import numpy as np
 from isal import igzip
@@ -12,11 +13,12 @@ from prep.fields import Array, Size
 from prep.formats.checks import MAX_PIXELS, check_size, decoding
 
 _UNKNOWN_FLOW = 1e9  # Middlebury's mark
+_gunzip: Callable[[IO[bytes]], IO[bytes]] = igzip.open
 
 
 def _stream(data: bytes) -> IO[bytes]:
     """Gzip is told from the bytes, since people gunzip in place and browsers do so without renaming."""
-    return cast(IO[bytes], igzip.GzipFile(fileobj=io.BytesIO(data))) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
+    return _gunzip(io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
 
 
 def _exactly(data: bytes, shape: tuple[int, ...], dtype: str = "<f4", offset: int = 0) -> Array:
@@ -58,7 +60,7 @@ def dpt(data: bytes) -> Array:
 def flo(data: bytes) -> Array:
     """Flow in pixels, x then y, NaN where unknown."""
     flow = _tagged(data, 2)
-    if -_UNKNOWN_FLOW < flow.min() and flow.max() < _UNKNOWN_FLOW:
+    if flow.min() > -_UNKNOWN_FLOW and flow.max() < _UNKNOWN_FLOW:
         return flow
     return np.where((np.abs(flow) < _UNKNOWN_FLOW).all(axis=2, keepdims=True), flow, np.float32("nan"))
 

@@ -108,8 +108,14 @@ def counts(data: bytes) -> Array:
 
 def labels(data: bytes) -> Array:
     """Class or object numbers as uint16: grey levels, or the indices of a palette."""
+    # Pillow cuts 16-bit colour to 8 bits, and libpng looks the indices of a palette up.
     with decoding("image"):
-        pixels = np.asarray(_opened(data))
+        image = _opened(data)
+        if image.format != "PNG":
+            raise Damaged("labels are not a PNG", str(image.format))
+        if image.mode != "P" and data[24] < 8:  # decoders stretch these to 0..255
+            raise Damaged("labels have fewer than 8 bits")
+        pixels = np.asarray(image) if image.mode == "P" else _png(data)
     if pixels.ndim == 3:
         if pixels.shape[2] >= 3 and (pixels[..., :3] != pixels[..., :1]).any():
             raise Damaged("labels are colours, not numbers")

@@ -15,6 +15,13 @@ def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Array:
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
 
 
+def checked(k: Array) -> Array:
+    """Intrinsics that were read from a file."""
+    if k.shape != (3, 3) or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0 or k[2].tolist() != [0, 0, 1]:
+        raise Damaged("not a matrix of intrinsics", str(k.tolist())[:120])
+    return np.array(k, np.float64)
+
+
 def centred(fx: float, fy: float, size: Size) -> Array:
     """Intrinsics whose principal point is the middle of the image."""
     return intrinsics(fx, fy, (size[1] - 1) / 2, (size[0] - 1) / 2)
@@ -48,11 +55,19 @@ def pose(rotation: Array, position: Sequence[float] | Array) -> Array:
     return matrix
 
 
+def rigid(matrix: Array) -> Array:
+    """A rotation and a translation that were read from a file, as 3x4 or 4x4."""
+    if matrix.shape in ((3, 4), (4, 4)) and np.isfinite(matrix).all() and matrix[3:].tolist() in ([], [[0, 0, 0, 1]]):
+        rotation = matrix[:3, :3]
+        if np.abs(product(rotation, rotation.T) - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0:
+            return pose(rotation, matrix[:3, 3])
+    raise Damaged("camera pose is not a rigid transform")
+
+
 def inverted(matrix: Array) -> Array:
     """The inverse of a rigid transform, given as 3x4 or 4x4."""
+    matrix = rigid(matrix)
     rotation = matrix[:3, :3].T
-    if not np.allclose(product(rotation, rotation.T), np.eye(3), atol=1e-3) or not np.isfinite(matrix).all():
-        raise Damaged("camera pose is not a rigid transform")
     return pose(rotation, -product(rotation, matrix[:3, 3:])[:, 0])
 
 

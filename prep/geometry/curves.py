@@ -12,6 +12,7 @@ from prep.errors import PrepError
 from prep.fields import Array
 
 CurveName: TypeAlias = Literal["log", "zbuffer", "linear"]
+_BLOCK = 1 << 15  # values at a time, so that the float64 copy stays in the cache
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,23 @@ class Curve:
 
     def encode(self, distance: npt.ArrayLike) -> Array:
         """The float32 target. NaN stays NaN, and everything else counts as valid."""
+        values = np.asarray(distance)
+        target = np.empty(values.shape, np.float32)
+        flat, out = values.reshape(-1), target.reshape(-1)
+        for start in range(0, flat.size, _BLOCK):
+            out[start : start + _BLOCK] = self._encode(flat[start : start + _BLOCK])
+        return target
+
+    def _encode(self, distance: Array) -> Array:
         # float64 and one rounding: float32 log1p differs between processors.
-        d = np.array(distance, np.float64)
+        d = distance.astype(np.float64)
         unknown = np.isnan(d)
-        np.clip(d, self.near, self.far, out=d)
+        np.fmax(d, self.near, out=d)  # which also replaces NaN, on which the vectorised log1p takes a slow path
+        np.minimum(d, self.far, out=d)
         if self.name == "zbuffer":
-            d[...] = self.far * (d - self.near) / (d * (self.far - self.near))
+            d = self.far * (d - self.near) / (d * (self.far - self.near))
         elif self.name == "log":
             d -= self.near
-            d[unknown] = 0  # the vectorised log1p takes a slow path on NaN
             np.log1p(d, out=d)
             d /= math.log1p(self.far - self.near)
         elif self.name == "linear":
@@ -72,9 +81,9 @@ def _table(curve: Curve, per_metre: int) -> Array:
     return curve.encode(known(np.arange(1 << 16) / per_metre))
 
 
-def known(distance: Array) -> Array:
-    """`distance` with NaN wherever it is not finite and above 0."""
-    return np.where((distance > 0) & (distance < np.inf), distance, np.nan)
+def known(distance: Array, above: float = 0.0, below: float = math.inf) -> Array:
+    """`distance` with NaN wherever it is not strictly between the bounds."""
+    return np.where((distance > above) & (distance < below), distance, np.nan)
 
 
 @dataclass(frozen=True)

@@ -84,10 +84,10 @@ def resize(sample: Sample, fields: Mapping[str, Field], old: Size, new: Size) ->
     if old == new:
         return sample
     methods = {"area": smooth, "nearest": nearest, "sparse": sparse}
-    out = {
-        name: methods[fields[name].resize](value, new) if fields[name].per_pixel else value
-        for name, value in sample.items()
-    }
+    out = dict(sample)
+    for name in sample.keys() - ({"ordinal"} if "pairs" in sample else set()):
+        if fields[name].per_pixel:
+            out[name] = methods[fields[name].resize](sample[name], new)
     if "flow" in out:
         out["flow"] = out["flow"] * np.array([new[1] / old[1], new[0] / old[0]], np.float32)
     if "intrinsics" in out:

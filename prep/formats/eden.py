@@ -1,0 +1,54 @@
+"""EDEN's files. How its flow, glossy, albedo and normals are encoded is not published, so the bytes decide."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from prep.errors import Damaged, PrepError
+from prep.fields import Array
+from prep.formats import floats, images, mat
+
+_PATTERN = re.compile(r"([^*:]+?)(?:/\*([^*/:]+))?(?::(\w+))?")
+
+
+class Pattern(NamedTuple):
+    """Regular expressions for a modality's folder and for what follows the frame's name, best last."""
+
+    folder: str
+    endings: list[str]
+    variable: str
+
+
+def pattern(text: str) -> Pattern:
+    """Parse FOLDER[|FOLDER...][/*ENDING][:VARIABLE], where * stands for <scene>/<light>/<frame>."""
+    if not (match := _PATTERN.fullmatch(text)):
+        raise PrepError(f"Cannot read the pattern {text!r}. Write it like Flow, Flow/*_L.mat or Flow/*_L.mat:Vector.")
+    folders = "|".join(map(re.escape, match[1].split("|")))
+    endings = [re.escape(match[2])] if match[2] else [rf"{e}\.{s}" for s in ("png", "flo", "mat") for e in ("", "_L")]
+    return Pattern(f"(?:{folders})(?:[-_ ]samples?)?", endings, match[3] or "")
+
+
+def depth(data: bytes, variable: str) -> Array:
+    values = mat.array(data, variable)
+    if values.ndim not in (2, 3) or values.shape[2:] not in ((), (1,)):
+        raise Damaged("depth is not a map with one channel", f"shape {values.shape}")
+    return values.reshape(values.shape[:2])
+
+
+def layer(data: bytes, variable: str, channels: int) -> Array:
+    """A map from a MAT, .flo or PNG file, at the file's own precision."""
+    if data.startswith(b"PIEH"):
+        values = floats.flo(data)
+    else:
+        values = images.colour(data) if data.startswith(b"\x89PNG") else mat.array(data, variable)
+    if values.shape[2:] != (channels,):
+        raise Damaged(f"not a map with {channels} channels", f"shape {values.shape}")
+    return values if values.dtype.name in ("uint8", "uint16", "float32") else values.astype(np.float64, copy=False)
+
+
+def flow(data: bytes, variable: str) -> Array:
+    values = layer(data, variable, 2)
+    if values.dtype.kind != "f":
+        raise Damaged("flow is whole numbers, whose scale is not known", values.dtype.name)
+    return values.astype(np.float32, copy=False)

@@ -1,0 +1,63 @@
+"""HDF5 files, which MATLAB's v7.3 files are too. Only the parts that are asked for are read."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from prep.errors import Damaged
+from prep.fields import Array
+from prep.formats.checks import check_shape, decoding
+
+
+class Variables:
+    """The datasets of an open file. MATLAB's appear with their axes reversed."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._file
+
+    def names(self) -> list[str]:
+        return [name for name in self._file if not name.startswith("#")]
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self._dataset(name).shape)
+
+    def array(self, name: str, *index: int) -> Array:
+        """A dataset of numbers, or the part of it at a leading index."""
+        dataset = self._dataset(name)
+        if dataset.dtype.kind not in "uif":
+            raise Damaged(f"{name} does not hold numbers", str(dataset.dtype))
+        check_shape(dataset.shape[len(index) :])
+        return np.asarray(dataset[index])
+
+    def strings(self, name: str) -> list[str]:
+        """A MATLAB cell array of strings: references to arrays of UTF-16 codes."""
+        cells = self._dataset(name)[()].ravel()
+        return [self._file[cell][()].astype("<u2").tobytes().decode("utf-16-le") for cell in cells]
+
+    def _dataset(self, name: str) -> Any:
+        if name not in self:
+            raise Damaged(f"no variable {name}", f"it has {', '.join(self.names()) or 'none'}")
+        return self._file[name]
+
+
+@contextmanager
+def opened(stream: IO[bytes]) -> Iterator[Variables]:
+    import h5py
+
+    with decoding("HDF5 file"), h5py.File(stream, "r") as file:
+        yield Variables(file)
+
+
+def grid(data: bytes, name: str) -> Array:
+    """One two-dimensional dataset of a small file."""
+    with opened(io.BytesIO(data)) as file:
+        values = file.array(name)
+    if values.ndim != 2:
+        raise Damaged(f"{name} is not a map", f"shape {values.shape}")
+    return values

@@ -1,0 +1,102 @@
+"""EDEN (Le et al., WACV 2021). Only left frames have depth, and the _vis files are previews."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+from prep import fields
+from prep.errors import Damaged
+from prep.fields import Field, Sample
+from prep.formats import eden, images, mat
+from prep.geometry import cameras
+from prep.geometry.curves import Depth, known
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
+from prep.source import File, Source
+
+LAYERS = (fields.SHADING, fields.ALBEDO, fields.NORMALS)
+OPTIONAL = ("flow", "shading", "albedo", "normals", "segmentation", "instances", "camera")
+Where = Annotated[str, Option("FOLDER[/*ENDING][:VARIABLE], where * is <scene>/<light>/<frame>. Empty leaves it out.")]
+
+
+@dataclass(frozen=True)
+class Eden(Recipe):
+    """EDEN: rendered gardens with depth in metres, and whichever other modalities were downloaded.
+
+    Download RGB.zip and Depth.zip. Segmentation.zip, SurfaceNormal.zip, Intrinsics.zip (albedo and shading) and
+    CameraInfo.zip are optional.
+    """
+
+    name = "eden"
+    layout = "RGB/<scene>/<light>/<frame>_L.png and Depth/<scene>/<light>/<frame>_L.mat"
+    memory = 5e8
+
+    photo_files: Where = "RGB/*_L.png"
+    depth_files: Where = "Depth/*_L.mat:Depth"
+    flow_files: Where = "ForwardFlow"
+    shading_files: Where = "Glossy|GlossyColor|Glossy_Color|Glossy/Color"
+    albedo_files: Where = "Albedo|DiffuseColor|Diffuse_Color|Diffuse/Color"
+    normals_files: Where = "SurfaceNormal|SurfaceNormals|Normals"
+    segmentation_files: Where = "Segmentation/*_L_Sem.png"
+    instances_files: Where = "Segmentation/*_L_Inst.png"
+    camera_files: Where = "cam_matrix|CameraInfo|poses/*.mat"
+    pose: Annotated[
+        Literal["none", "world-to-camera", "camera-to-world"], Option("What RT_L is, which EDEN does not document.")
+    ] = "none"
+
+    def _pattern(self, role: str) -> eden.Pattern:
+        return eden.pattern(getattr(self, f"{role}_files"))
+
+    def _find(self, raw: Source, role: str) -> dict[str, File]:
+        if not getattr(self, f"{role}_files"):
+            return {}
+        folder, endings, _ = self._pattern(role)
+        found = (raw.find(rf"{folder}/([^/]+)/([^/]+)", rf"([a-z]_\d+){ending}") for ending in endings)
+        parts = ((key.split("/"), file) for files in found for key, file in files.items())
+        return {f"{scene}/{light.lower()}/{frame.upper()}": file for (scene, light, frame), file in parts}
+
+    def _typed(self, raw: Source, field: Field) -> Field:
+        """The field at the precision of its first sound file."""
+        for _, file in sorted(self._find(raw, field.name).items()):
+            with contextlib.suppress(Damaged):
+                dtype = file.read(partial(eden.layer, variable=self._pattern(field.name).variable, channels=3)).dtype
+                return field if dtype == field.dtype else field.but(dtype=dtype.name, codec="shuffle")
+        return field
+
+    def describe(self, raw: Source) -> Dataset:
+        stored = (fields.RGB, fields.DEPTH, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
+        posed = () if self.pose == "none" else (fields.POSE,)
+        layers = tuple(self._typed(raw, field) for field in LAYERS)
+        return Dataset(stored + layers + posed, Depth(self.scale), (480, 640), (960, 1280))
+
+    def scan(self, raw: Source) -> Iterator[Item | Note]:
+        found = {role: self._find(raw, role) for role in ("photo", "depth", *OPTIONAL)}
+        present, absent = (", ".join(r for r in OPTIONAL if bool(found[r]) is held) or "none" for held in (True, False))
+        yield Note(f"Optional modalities found: {present}. Not found: {absent}. See --flow-files and its like.")
+        if found["camera"] and self.pose == "none":
+            yield Note("Poses are left out, as EDEN does not say which way RT_L maps. --pose stores them.")
+        for key in found["depth"] | found["photo"]:
+            scene = key.partition("/")[0]
+            yield Item(key, scene, split_by_scene(scene), {role: files.get(key) for role, files in found.items()})
+
+    def convert(self, files: Files) -> Sample:
+        readers = {"depth": eden.depth, "flow": eden.flow} | {f.name: partial(eden.layer, channels=3) for f in LAYERS}
+        sample = {"rgb": files.read("photo", images.rgb)}
+        for role in filter(files.__contains__, readers):
+            sample[role] = files.read(role, partial(readers[role], variable=self._pattern(role).variable))
+        sample["depth"] = self.scale.encode(known(sample["depth"]))
+        for role in filter(files.__contains__, ("segmentation", "instances")):
+            sample[role] = files.read(role, images.labels)
+        if "camera" in files:
+            sample |= files.read("camera", partial(self._camera, size=sample["depth"].shape))
+        return sample
+
+    def _camera(self, data: bytes, size: tuple[int, int]) -> Sample:
+        k = cameras.checked(mat.array(data, "K_L"))
+        if (2 * k[1, 2], 2 * k[0, 2]) == size:  # the image's middle, counted from the first pixel's corner
+            k[:2, 2] -= 0.5
+        if self.pose == "none":
+            return {"intrinsics": k}
+        matrix = cameras.rigid(mat.array(data, "RT_L"))
+        return {"intrinsics": k, "pose": matrix if self.pose == "camera-to-world" else cameras.inverted(matrix)}

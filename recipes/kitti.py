@@ -1,0 +1,109 @@
+"""KITTI's depth benchmark (Uhrig et al., 3DV 2017), joined to the raw drives that hold its photos."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+
+from prep import fields
+from prep.errors import PrepError
+from prep.fields import Array, Sample, Size
+from prep.formats import images, text
+from prep.formats.kitti import DATE, EIGEN_TEST_DRIVES, Calibration
+from prep.geometry import cameras
+from prep.geometry.curves import Curve, Depth
+from prep.geometry.resample import size_of
+from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip
+from prep.source import File, Source
+
+DRIVE = rf"({DATE}_drive_\d+_sync)"  # _extract drives are unrectified, and numbered differently
+SELECTION = "val_selection_cropped"
+
+
+def rectified(data: bytes, camera: str, size: Size) -> Array | None:
+    """The camera's intrinsics, if they are for images of this size. K_0x is for the unrectified ones."""
+    calibration = Calibration(data)
+    if calibration.size(f"S_rect_{camera}") != size:
+        return None
+    return cameras.checked(calibration.matrix(f"P_rect_{camera}", 3, 4)[:, :3])
+
+
+def cropped(data: bytes) -> Array:
+    return cameras.checked(np.reshape(text.all_numbers(data, 9), (3, 3)))
+
+
+def find(raw: Source, folder: str, stem: str, *suffixes: str) -> dict[str, File]:
+    """Files by lower-case key. Of several suffixes, the last wins."""
+    found = (raw.find(folder, rf"{stem}\.{suffix}") for suffix in suffixes)
+    return {key.lower(): file for files in found for key, file in files.items()}
+
+
+@dataclass(frozen=True)
+class Kitti(Recipe):
+    """KITTI: driving scenes with sparse laser depth, from both colour cameras.
+
+    Download data_depth_annotated.zip, the raw <drive>_sync.zip files and each day's <date>_calib.zip.
+    data_depth_selection.zip is optional.
+    """
+
+    name = "kitti"
+    layout = "{train,val}/<drive>/proj_depth/groundtruth/image_02/<frame>.png and <drive>/image_02/data/<frame>.png"
+    memory = 5e8
+
+    near: Annotated[float, Option("Depth that maps to 0, in metres.")] = 0.0
+    far: Annotated[float, Option("Depth that maps to 1, in metres. Most other work uses 80.")] = 20_000.0
+    protocol: Annotated[
+        Literal["eigen", "benchmark"], Option("Hold out the 28 Eigen test drives, or keep the benchmark's own split.")
+    ] = "eigen"
+
+    @property
+    def scale(self) -> Curve:
+        return Curve("linear", self.near, self.far)
+
+    def describe(self, raw: Source) -> Dataset:
+        splits = "official folders" + (", with the Eigen test drives as test" if self.protocol == "eigen" else "")
+        stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS)
+        return Dataset(stored, Depth(self.scale), (376, 1242), (752, 2484), splits)
+
+    def scan(self, raw: Source) -> Iterator[Item | Skip]:
+        maps, official = {}, dict[str, str]()
+        folder = rf"(?:(train|val)/)?{DRIVE}/proj_depth/groundtruth/image_(0[23])"
+        for key, file in find(raw, folder, r"(\d+)", "png").items():
+            *split, drive, camera, frame = key.split("/")
+            if split and official.setdefault(drive, split[0]) != split[0]:
+                raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
+            maps[f"{drive}/{camera}/{frame}"] = file
+        photos = find(raw, rf"{DRIVE}/image_(0[23])/data", r"(\d+)", "jpe?g", "png")
+        days = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
+        for key in maps | photos:
+            drive, camera, frame = key.split("/")
+            if key not in maps:
+                yield Skip(f"{drive}/image_{camera}/{frame}", "no registered depth", photos[key].name)
+                continue
+            files = {"photo": photos.get(key), "depth": maps[key], "calibration": days.get(drive[:10])}
+            yield Item(f"{drive}/image_{camera}/{frame}", drive, self._split(drive, official.get(drive)), files, camera)
+        name = rf"{DRIVE}_(?:image|groundtruth_depth)_(\d+)_image_(0[23])"
+        selected = {
+            "photo": find(raw, f"{SELECTION}/image", name, "jpe?g", "png"),
+            "depth": find(raw, f"{SELECTION}/groundtruth_depth", name, "png"),
+            "intrinsics": find(raw, f"{SELECTION}/intrinsics", name, "txt"),
+        }
+        for key in selected["depth"] | selected["photo"]:
+            drive, frame, camera = key.split("/")
+            id, files = f"{SELECTION}/{drive}/image_{camera}/{frame}", {r: f.get(key) for r, f in selected.items()}
+            yield Item(id, drive, self._split(drive, official.get(drive, "val")), files)
+
+    def _split(self, drive: str, official: str | None) -> str | None:
+        return "test" if self.protocol == "eigen" and drive.removesuffix("_sync") in EIGEN_TEST_DRIVES else official
+
+    def convert(self, files: Files) -> Sample:
+        depth = self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)
+        sample = {"rgb": files.read("photo", images.rgb), "depth": depth}
+        if "intrinsics" in files:
+            sample["intrinsics"] = files.read("intrinsics", cropped)
+        elif "calibration" in files:
+            intrinsics = files.read("calibration", lambda data: rectified(data, files.data, size_of(depth)))
+            files.count("frames without intrinsics, as the calibration is for another size", intrinsics is None)
+            sample |= {} if intrinsics is None else {"intrinsics": intrinsics}
+        return sample
