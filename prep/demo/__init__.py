@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from prep.demo import alpine, indoor, synthetic
+from prep.demo import alpine, driving, eth3d, indoor, synthetic, web
 from prep.demo.job import Job
 from prep.errors import PrepError
 from prep.fields import Size
@@ -24,9 +24,17 @@ class Plan(NamedTuple):
 
 
 PLANS = {
+    "eden": Plan(synthetic.eden, 3, 3, (192, 256)),
     "sintel": Plan(synthetic.sintel, 3, 3, (136, 320)),
+    "diw": Plan(web.diw, 12, 1, (192, 256)),
+    "nyu": Plan(indoor.nyu, 8, 1, indoor.KINECT),
     "tum": Plan(indoor.tum, 3, 3, indoor.KINECT),
+    "megadepth": Plan(web.megadepth, 3, 4, (200, 300)),
+    "eth3d": Plan(eth3d.eth3d, 3, 3, (224, 336)),
+    "kitti": Plan(driving.kitti, 3, 2, (120, 398)),
     "geopose3k": Plan(alpine.geopose3k, 8, 1, (192, 288)),
+    "lsar": Plan(alpine.lsar, 4, 2, (192, 288)),
+    "kitti-stereo": Plan(driving.kitti_stereo, 4, 2, (188, 622)),
 }
 NAMES = tuple(PLANS)
 
@@ -43,8 +51,9 @@ def generate(
     """Write `scenes` different scenes of `frames` frames each, so that `folder` is a `--raw` for the recipe `name`.
 
     The second scene of every ten is `val` and the third is `test`, where the dataset has such splits. `size` is the
-    (height, width) of every frame; without it, sizes are small and vary where the real ones do. TUM and NYU come
-    without intrinsics, so the published ones hold for their frames only at 480 x 640, and scale with any other size.
+    (height, width) of every frame. Without it, frames are small, sizes and file types vary where the real ones do,
+    and the two KITTI datasets gain a sample from a side download. `kitti` has two samples a frame, one for each
+    colour camera. TUM and NYU come without intrinsics: the published ones hold at 480 x 640, and scale with `size`.
     """
     if name not in PLANS:
         raise PrepError(f"There is no generator for {name!r}. Choose from {', '.join(NAMES)}.")

@@ -65,7 +65,7 @@ def quaternion(rotation: Array) -> Array:
         [d - b, c + g, f + h, 1 - a - e + i],
     ]
     best = max(range(4), key=lambda k: products[k][k])
-    return np.array(products[best]) / (2 * math.sqrt(products[best][best]))
+    return np.array([product / (2 * math.sqrt(products[best][best])) for product in products[best]])
 
 
 def cylinder(u: Array, v: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 from PIL import Image
+from scipy.io import savemat
 
 from prep.fields import Array
 
@@ -52,8 +53,6 @@ def mat_header(version: str) -> bytes:
 
 
 def mat(**variables: Array) -> bytes:
-    from scipy.io import savemat  # slow to import, and only two datasets need it
-
     buffer = io.BytesIO()
     savemat(buffer, variables)
     return mat_header("5.0") + buffer.getvalue()[116:]

@@ -1,7 +1,7 @@
 """What a dataset's writer is asked for."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,16 +22,16 @@ class Job:
     scenes: int
     frames: int
     size: Size
-    mixed: bool
-    """Whether frames may differ from `size`, as they do in the real dataset."""
+    assorted: bool
+    """Whether to vary sizes and file types, and add side downloads, as the real dataset does."""
     seed: int
 
     def random(self, *key: int | str) -> Random:
         return Random(self.name, self.seed, *key)
 
-    def named(self, name: Callable[[int], str]) -> Iterator[tuple[int, str]]:
-        """Each scene's index, and the next of name(1), name(2), ... whose hash gives the split that the index has."""
-        names = map(name, itertools.count(1))
+    def named(self, pattern: str) -> Iterator[tuple[int, str]]:
+        """Each scene's index, and `pattern` with the next number whose hash gives the split that the index has."""
+        names = map(pattern.format, itertools.count(1))
         for index in range(self.scenes):
             yield index, next(name for name in names if split_by_scene(name) == split_of(index))
 
@@ -39,7 +39,7 @@ class Job:
         """Photos from the web come in several shapes, and every fourth is upright."""
         height, width = self.size
         shapes = [self.size, (height * 8 // 9, width), (height, width * 7 // 8), (width, height)]
-        return shapes[number % 4] if self.mixed else self.size
+        return shapes[number % 4] if self.assorted else self.size
 
     def path(self, name: str) -> Path:
         path = self.folder / name

@@ -74,7 +74,8 @@ def _octave(cells: int) -> Array:
 @cache
 def _table(ridged: bool) -> Array:
     """Fractal noise at each level of detail, finest first, with a row and a column repeated for interpolation."""
-    total, weight, levels = np.zeros((SIDE, SIDE), np.float32), np.ones((SIDE, SIDE), np.float32), []
+    total: Array = np.zeros((SIDE, SIDE), np.float32)
+    weight, levels = total + 1, []
     for level in range(LEVELS):
         octave = _octave(4 << level)
         if ridged:

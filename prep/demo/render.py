@@ -14,7 +14,7 @@ STRIP_PIXELS = 30_000
 
 
 def eight_bit(colour: Array) -> Array:
-    return np.clip(colour * 255 + 0.5, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(colour * 255 + 0.5, 0, 255), np.uint8)
 
 
 class Strip:

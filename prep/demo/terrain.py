@@ -54,7 +54,7 @@ class Terrain:
 
 
 class Horizon:
-    """The terrain's profile along a fan of bearings from one camera, a pixel apart, so that a ray needs only a search."""
+    """The terrain's profiles along a fan of bearings, a pixel apart, so that a ray needs only a binary search."""
 
     def __init__(self, terrain: Terrain, camera: Camera) -> None:
         east, north, _ = camera.rotation[:, 2]
