@@ -6,14 +6,24 @@ from typing import TYPE_CHECKING, Any
 from prep.errors import DamagedStore, PrepError, TooManyRejected
 
 if TYPE_CHECKING:
+    from prep.engine.masking import add_masks
     from prep.engine.run import run
+    from prep.engine.verification import verify
+    from prep.manifest.diff import diff
     from prep.store.reader import Store, open
 
 __version__ = "0.1.0"
-__all__ = ["DamagedStore", "PrepError", "Store", "TooManyRejected", "open", "run"]
+__all__ = ["DamagedStore", "PrepError", "Store", "TooManyRejected", "add_masks", "diff", "open", "run", "verify"]
 
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
-_HOMES = {"open": "prep.store.reader", "Store": "prep.store.reader", "run": "prep.engine.run"}
+_HOMES = {
+    "open": "prep.store.reader",
+    "Store": "prep.store.reader",
+    "run": "prep.engine.run",
+    "add_masks": "prep.engine.masking",
+    "verify": "prep.engine.verification",
+    "diff": "prep.manifest.diff",
+}
 
 
 def __getattr__(name: str) -> Any:

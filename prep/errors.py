@@ -19,6 +19,10 @@ class DamagedStore(PrepError):
     exit_code = 1
 
 
+class Stopped(KeyboardInterrupt):
+    """SIGTERM, which is how SLURM and most clouds take a machine back."""
+
+
 class BadSample(Exception):
     """A sample cannot be converted. Samples are counted by `reason`, so what varies goes in `detail`."""
 

@@ -25,6 +25,10 @@ def default_store(recipe: str) -> str:
     return f"{data_folder()}/stores/{recipe}.zarr"
 
 
+def default_scratch() -> str:
+    return "data/cache" if is_url(data_folder()) else f"{data_folder()}/cache"
+
+
 def default_manifest(store: Location) -> Path:
     return Path("manifests", Path(absolute(store)).stem + ".json")
 

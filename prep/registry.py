@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import marshal
 import math
+import os
 import pkgutil
 import sys
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, ge
 
 from prep import recipes
 from prep.errors import PrepError
+from prep.locations import Location, absolute, default_store
 from prep.recipe import Option, Recipe
 
 ENTRY_POINTS = "prep.recipes"
@@ -42,6 +44,13 @@ def built_in() -> list[str]:
 
 def names() -> list[str]:
     return sorted({*built_in(), *entry_points(group=ENTRY_POINTS).names})
+
+
+def store_of(name_or_place: Location) -> str:
+    """A store's place. A recipe's name stands for its default store."""
+    text = os.fspath(name_or_place)
+    named = "/" not in text and "." not in text and not os.path.isfile(f"{text}/zarr.json")
+    return absolute(default_store(text) if named and (text in names() or os.path.isdir(default_store(text))) else text)
 
 
 def find(name: str) -> type[Recipe]:
@@ -76,7 +85,9 @@ def _defined_in(module: ModuleType, name: str) -> type[Recipe]:
         if not inspect.isabstract(value)
     }
     if len(found) != 1:
-        raise PrepError(f"{name} must define one subclass of Recipe with describe, scan and convert. It has {len(found)}.")
+        raise PrepError(
+            f"{name} must define one subclass of Recipe with describe, scan and convert. It has {len(found)}."
+        )
     recipe = found.pop()
     if "name" not in vars(recipe):
         recipe.name = Path(name).stem

@@ -120,9 +120,7 @@ class Manifest:
         return {table_name(name): to_parquet(self.table, self._seal()), name: self.text()}
 
     @classmethod
-    def parse(
-        cls, read: Callable[[str], bytes], name: str, columns: Callable[[str], bool] | None = None
-    ) -> "Manifest":
+    def parse(cls, read: Callable[[str], bytes], name: str, columns: Callable[[str], bool] | None = None) -> "Manifest":
         """The manifest called `name`, from a function that reads files. A table of another manifest is not used."""
         try:
             summary = json.loads(read(name))
@@ -162,7 +160,10 @@ class Manifest:
 def _mask_statistics(ok: pa.Table) -> dict[str, Any]:
     masked = ok.filter(pc.is_valid(ok["terrain_digest"]))
     share = statistics.total(masked, "terrain_pixels") / max(1, statistics.total(masked, "valid_pixels"))
-    return {"kept_share": statistics.rounded(share), "pose_wrong": masked.filter(masked["pose_wrong"])["id"].to_pylist()}
+    return {
+        "kept_share": statistics.rounded(share),
+        "pose_wrong": masked.filter(masked["pose_wrong"])["id"].to_pylist(),
+    }
 
 
 def check_destination(path: Path) -> None:

@@ -64,6 +64,8 @@ def summarise(table: pa.Table, histogram: list[int]) -> dict[str, Any] | None:
     if summary["valid_share"]:
         medians = np.sort(table["median"].drop_null().to_numpy())
         values = (pc.min(table["nearest"]).as_py(), medians[medians.size // 2], pc.max(table["farthest"]).as_py())
-        summary |= {k: rounded(v) for k, v in zip(("nearest", "median", "farthest"), values, strict=True) if math.isfinite(v)}
+        summary |= {
+            k: rounded(v) for k, v in zip(("nearest", "median", "farthest"), values, strict=True) if math.isfinite(v)
+        }
     summary["histogram"] = {f"{edge:09.2f}": count for edge, count in zip(EDGES, histogram, strict=True) if count}
     return summary

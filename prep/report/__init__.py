@@ -1,0 +1,1 @@
+"""What people read: progress, summaries and pages of pictures."""

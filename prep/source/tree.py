@@ -25,6 +25,10 @@ def _spelt(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
+def _missing(root: str) -> PrepError:
+    return PrepError(f"{root} does not exist. Put the download there, or give its place with --raw.")
+
+
 def _loose(name: str, path: str) -> File:
     status = os.stat(path)
     # The change time too, since copying tools restore the modification time.
@@ -60,19 +64,22 @@ class Source:
                 members = archives.tar_members(tar, path, archive.stamp) if tar else archives.zip_members(path)
                 self._add(archives.SUFFIX.sub("", path), members)
 
+    @staticmethod
+    def check_exists(root: str) -> None:
+        if not is_url(root) and not os.path.exists(root):
+            raise _missing(root)
+
     def _enter(self, root: str) -> Iterator[File]:
         """Record the files of one root, and yield its archives."""
-        missing = PrepError(f"{root} does not exist. Put the download there, or give its place with --raw.")
+        self.check_exists(root)
         if is_url(root):
             if not (files := _remote_files(root)):
-                raise missing
+                raise _missing(root)
             yield from (file for file in files if archives.SUFFIX.search(file.path))
             plain = (file for file in files if not archives.SUFFIX.search(file.path))
             self._add(root.partition("://")[0] + ":/", plain)
         elif os.path.isdir(root):
             yield from (_loose("", path) for path in self._walk(root, frozenset()))
-        elif not os.path.exists(root):
-            raise missing
         elif archives.SUFFIX.search(root):
             yield _loose("", root)
         else:

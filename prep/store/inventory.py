@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from prep.errors import DamagedStore
+from prep.errors import DamagedStore, PrepError
 from prep.store.folder import Fingerprint, Folder, fingerprint
 from prep.store.metadata import RECORDS
 
@@ -26,3 +26,12 @@ def read(folder: Folder) -> dict[str, Fingerprint]:
 def strangers(present: Mapping[str, int], listed: Mapping[str, Fingerprint]) -> list[str]:
     """Files that prep did not write, less the hidden ones that file browsers leave."""
     return sorted(name for name in present.keys() - listed.keys() if not name.rpartition("/")[2].startswith("."))
+
+
+def check_no_strangers(folder: Folder, listed: Mapping[str, Fingerprint]) -> None:
+    """Before a store is replaced, which would remove them."""
+    if found := strangers(folder.sizes(), listed):
+        raise PrepError(
+            f"{folder.location} holds {len(found):,} file(s) that prep did not write, such as {found[0]}. "
+            "Replacing the store would remove them, so move them out first."
+        )

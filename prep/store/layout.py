@@ -52,7 +52,11 @@ class Layout:
         return {field.name: self.grid(field) for field in self.fields}
 
     def grid(self, field: Field) -> Grid:
-        axes = {"y": (self.tile[0], self.largest[0]), "x": (self.tile[1], self.largest[1]), "n": (field.step, field.most)}
+        axes = {
+            "y": (self.tile[0], self.largest[0]),
+            "x": (self.tile[1], self.largest[1]),
+            "n": (field.step, field.most),
+        }
         cuts = [axes[axis] if isinstance(axis, str) else (axis, axis) for axis in field.shape]
         return Grid(field, self.rows, tuple(step for step, _ in cuts), tuple(-(-most // step) for step, most in cuts))
 

@@ -103,7 +103,9 @@ def read_attributes(folder: Folder) -> dict[str, Any] | None:
             raise DamagedStore(f"{folder.location}/{ROOT} is missing or unreadable.") from None
         return None
     if number > FORMAT:
-        raise PrepError(f"{folder.location} has store format {number}, and this prep reads up to {FORMAT}. Upgrade prep.")
+        raise PrepError(
+            f"{folder.location} has store format {number}, and this prep reads up to {FORMAT}. Upgrade prep."
+        )
     if attributes.get("checksum") != _checksum(attributes):
         raise DamagedStore(f"{folder.location}/{ROOT} has been changed: its `prep` attribute fails its checksum.")
     return attributes
@@ -127,4 +129,6 @@ def read_index(folder: Folder, fields: list[str]) -> Index:
         except Exception as error:
             raise DamagedStore(f"{folder.location} has a damaged array `{name}`: {error}") from error
 
-    return Index(array("id", 1), array("split", 1), array("ok", 1), {name: array(f"{name}_shape", 2) for name in fields})
+    return Index(
+        array("id", 1), array("split", 1), array("ok", 1), {name: array(f"{name}_shape", 2) for name in fields}
+    )

@@ -148,7 +148,9 @@ class Store:
                 self._check_replaced()
                 if isinstance(error, OSError):
                     raise
-                raise DamagedStore(f"Cannot read {sample['id']} from {self.location}: {error}. See `prep verify`.") from None
+                raise DamagedStore(
+                    f"Cannot read {sample['id']} from {self.location}: {error}. See `prep verify`."
+                ) from None
             if name.endswith("_file") and (fields is None or name not in fields):
                 from prep.formats import images
 

@@ -17,6 +17,7 @@ from prep.store.folder import Fingerprint, Folder
 from prep.store.layout import Layout
 from prep.store.metadata import RECORDS
 
+MASK_COLUMNS = ("terrain_pixels", "sky_agreement", "pose_wrong")
 _NAME = re.compile(rf"{RECORDS}/shard-(\d+)\.parquet")
 _TYPES = {
     pa.string(): ("id", "scene", "split", "status", "reason", "detail", "file", "roles"),
@@ -40,7 +41,9 @@ def tabulate(rows: list[dict[str, Any]], always: Iterable[str] = ()) -> pa.Table
 def to_parquet(table: pa.Table, notes: Mapping[str, Any]) -> bytes:
     table = table.replace_schema_metadata({"prep": json.dumps(notes, sort_keys=True)})
     words = [name for name in ("scene", "split", "status", "reason", "roles") if name in table.column_names]
-    pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd", use_dictionary=words, write_page_checksum=True)
+    pq.write_table(
+        table, sink := pa.BufferOutputStream(), compression="zstd", use_dictionary=words, write_page_checksum=True
+    )
     return bytes(sink.getvalue())
 
 

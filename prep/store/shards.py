@@ -33,7 +33,9 @@ def codec(grid: Grid) -> dict[str, Any]:
 def _compress(grid: Grid, chunk: Array) -> bytes:
     if grid.field.codec == "zstd":
         return bytes(imagecodecs.zstd_encode(_flat(chunk), _ZSTD_LEVEL))
-    shuffle = imagecodecs.BLOSC.SHUFFLE.BITSHUFFLE if grid.field.codec == "bitshuffle" else imagecodecs.BLOSC.SHUFFLE.SHUFFLE
+    shuffle = (
+        imagecodecs.BLOSC.SHUFFLE.BITSHUFFLE if grid.field.codec == "bitshuffle" else imagecodecs.BLOSC.SHUFFLE.SHUFFLE
+    )
     options: dict[str, Any] = {"compressor": "lz4", "shuffle": shuffle, "typesize": chunk.itemsize, "numthreads": 1}
     return bytes(imagecodecs.blosc_encode(_flat(chunk), _LZ4_LEVEL, **options))
 
@@ -69,7 +71,9 @@ def _chunks(grid: Grid, box: Sequence[range]) -> Iterator[tuple[int, tuple[slice
         parts = []
         for edge in range(span.start // step * step, span.stop if span else 0, step):
             low, high = max(edge, span.start), min(edge + step, span.stop)
-            parts.append((edge // step * stride, slice(low - edge, high - edge), slice(low - span.start, high - span.start)))
+            parts.append(
+                (edge // step * stride, slice(low - edge, high - edge), slice(low - span.start, high - span.start))
+            )
         axes.append(parts)
     for combination in itertools.product(*axes):
         numbers, inside, outside = zip(*combination, strict=True)

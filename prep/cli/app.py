@@ -1,0 +1,51 @@
+"""The commands, in the order of `prep --help`."""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import prep
+from prep.cli import checks, masks, overview, run
+from prep.cli.options import examples
+
+
+class _RunFirst(TyperGroup):
+    """Typer lists groups, such as `run`, after all plain commands."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key="run".__ne__)
+
+
+app = typer.Typer(
+    cls=_RunFirst,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog=examples("prep demo", "prep run tum --raw rgbd_dataset_freiburg1_xyz.tgz"),
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(prep.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn the raw downloads of depth datasets into Zarr stores for training."""
+
+
+app.add_typer(run.app, name="run")
+app.command(epilog=examples("prep masks lsar --gpu"))(masks.masks)
+app.command(epilog=examples("prep fit-masks my-photos --out my-head.safetensors"))(masks.fit_masks)
+app.command(epilog=examples("prep diff manifests/tum.json", "prep diff old.zarr new.zarr --json"))(checks.diff)
+app.command(epilog=examples("prep verify data/stores/*.zarr"))(checks.verify)
+app.command("list", epilog=examples("PREP_DATA=/scratch/depth prep list"))(overview.list_all)
+app.command(epilog=examples("prep demo /tmp/prep-demo"))(overview.demo)

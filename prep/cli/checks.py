@@ -1,0 +1,46 @@
+"""`prep diff` and `prep verify`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+import prep
+from prep.cli import options
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help="A manifest or a store.")],
+    b: Annotated[str | None, typer.Argument(metavar="[B]", help="Without it, A is compared with git's HEAD.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show which samples differ, and why.
+
+    Exits 0 if nothing differs, and 1 if something does.
+    """
+    from prep.report import changes, units
+
+    difference = prep.diff(a, b)
+    print(json.dumps(difference.to_json()) if as_json else units.printable("\n".join(changes.lines(difference))))
+    raise typer.Exit(int(bool(difference)))
+
+
+def verify(
+    stores: Annotated[list[str], typer.Argument(metavar="STORE...")],
+    manifest: options.Manifest = None,
+    as_json: options.Json = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    slurm: options.Slurm = None,
+    dashboard: options.Dashboard = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Check every byte, and look for leaks between splits.
+
+    Names the samples that damage has hit. Exits 1 on damage, on a leak, or if a store differs from its manifest.
+    """
+    verdict = prep.verify(
+        *stores, manifest=manifest, workers=workers, scheduler=scheduler, slurm=slurm, dashboard=dashboard, quiet=quiet
+    )
+    print(json.dumps(verdict.to_json()) if as_json else verdict)
+    raise typer.Exit(0 if verdict.ok else 1)

@@ -1,0 +1,84 @@
+"""`prep masks` and `prep fit-masks`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import prep
+from prep.cli import options
+from prep.masks.settings import Settings
+
+Gpu = Annotated[bool, typer.Option("--gpu", help="Use the GPU, and fail if there is none.")]
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def masks(
+    store: Annotated[str, typer.Argument(metavar="RECIPE|STORE", help="A store, or a recipe for its default store.")],
+    gpu: Gpu = False,
+    weights: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="A head from fit-masks, voc, or a torchvision DeepLabv3 checkpoint."),
+    ] = None,
+    class_names: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The names of a checkpoint's outputs, in order.")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The classes that are terrain.  [default: the recipe's]")
+    ] = None,
+    threshold: Annotated[float, typer.Option(help="The probability that they must exceed.")] = Settings.threshold,
+    margin: Annotated[
+        int, typer.Option(help="Pixels left out beside objects, sky and jumps in depth, at a long side of 512.")
+    ] = Settings.margin,
+    manifest: options.Manifest = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    slurm: options.Slurm = None,
+    dashboard: options.Dashboard = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Mark where rendered depth can be trusted.
+
+    Writes the `terrain` array of a GeoPose3K or LandscapeAR store: true where the photo shows bare terrain.
+    """
+    with options.resumable():
+        result = prep.add_masks(
+            store,
+            gpu=gpu,
+            weights=weights,
+            class_names=_names(class_names),
+            classes=_names(classes),
+            threshold=threshold,
+            margin=margin,
+            manifest=manifest,
+            workers=workers,
+            scheduler=scheduler,
+            slurm=slurm,
+            dashboard=dashboard,
+            quiet=quiet,
+        )
+    print(result)
+
+
+def fit_masks(
+    folder: Annotated[Path, typer.Argument(help="Holds classes.txt, train/ and, if you like, extra/ and val/.")],
+    out: Annotated[Path, typer.Option(help="Where the head goes.")] = Path("terrain-head.safetensors"),
+    steps: Annotated[int | None, typer.Option(help="Training steps.  [default: as for the shipped head]")] = None,
+    seed: int = 0,
+    gpu: Gpu = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
+) -> None:
+    """Train a terrain head on labelled photos."""
+    if out.exists() and not overwrite:
+        raise prep.PrepError(f"{out} exists. Give --out another name, or --overwrite.")
+    from prep.masks import fit
+    from prep.report import progress, units
+
+    device, say = "cuda" if gpu else "cpu", progress.Progress().say
+    figures = fit.fit(folder, out, steps=fit.STEPS if steps is None else steps, seed=seed, device=device, say=say)
+    for name, share in figures.items():
+        print(f"{name}: {share:.1%}")
+    print(f"Next: prep masks STORE --weights {units.path(out)}")

@@ -1,0 +1,101 @@
+"""`prep run RECIPE`: one subcommand for each recipe, made from the recipe's fields."""
+
+import inspect
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import prep
+from prep.cli import options
+from prep.errors import PrepError
+
+
+def _common(
+    raw: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH", help="A folder, archive or URL. Repeat it for more.  [default: data/raw/<recipe>]"
+        ),
+    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="STORE", help="[default: data/stores/<recipe>.zarr]")] = None,
+    manifest: options.Manifest = None,
+    splits: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Lines of `name split`, which override splits by scene or id.")
+    ] = None,
+    max_side: Annotated[
+        int | None, typer.Option(metavar="N", help="Shrink samples to this longer side, keeping the geometry true.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the first N samples, by id.")] = None,
+    max_rejected: Annotated[
+        float, typer.Option(metavar="SHARE", help="Exit 1 if a larger share of the samples is damaged.")
+    ] = 0.01,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Allow other options or fewer samples, and repair any damage.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count and estimate, and write no store.")] = False,
+    scratch: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where tar.gz and 7z are streamed to.  [default: data/cache]")
+    ] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    slurm: options.Slurm = None,
+    dashboard: options.Dashboard = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """The options of every recipe, as a signature for Typer."""
+
+
+def _command(name: str) -> Any:
+    from prep import registry
+
+    recipe = registry.find(name)
+    common = inspect.signature(_common).parameters
+    own = []
+    for setting in registry.settings(recipe):
+        if setting.name in common:
+            raise PrepError(f"The option {registry.flag(setting.name)} is prep's own. Rename that field in {name}.")
+        annotation = Annotated[setting.type, typer.Option(help=setting.help)]  # type: ignore[name-defined]
+        own.append(
+            inspect.Parameter(
+                setting.name, inspect.Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation
+            )
+        )
+    parameters = [*own, *(each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in common.values())]
+
+    def run(**values: Any) -> None:
+        with options.resumable():
+            print(prep.run(recipe, **values))
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    described = inspect.cleandoc(recipe.__doc__ or "") + (f"\n\nIt reads {recipe.layout}" if recipe.layout else "")
+    example = options.examples(f"prep run {name} --raw ~/downloads/{recipe.name}")
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(name, help=described, epilog=example)(run)
+    return typer.main.get_command(single)
+
+
+class Recipes(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        from prep import registry
+
+        return registry.names()
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        try:
+            return None if cmd_name.startswith("-") else _command(cmd_name)
+        except PrepError:
+            if ctx.resilient_parsing:  # completing a half-typed name
+                return None
+            raise
+
+
+app = typer.Typer(
+    cls=Recipes,
+    no_args_is_help=True,
+    subcommand_metavar="RECIPE|FILE.py [OPTIONS]",
+    help="Turn a dataset's download into a store.\n\nRun the same command again to resume, or to take in new files. "
+    "`prep run RECIPE --help` says what to download.",
+    epilog=options.examples("prep run geopose3k --far 250000", "prep run my_recipe.py --raw ~/scans"),
+)

@@ -1,0 +1,102 @@
+"""One sample: converted by its recipe, checked against what the recipe declared, and shrunk."""
+
+import time
+import traceback
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from prep.errors import BadSample, Damaged, PrepError
+from prep.fields import Array, Field, Sample, Size
+from prep.formats import images
+from prep.geometry import resample
+from prep.recipe import Files, Item, Recipe
+from prep.store.layout import Layout
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`sample` is None if it was skipped or rejected. `columns` go into the shard's receipt."""
+
+    sample: Sample | None
+    columns: dict[str, Any]
+    counts: dict[str, int] = field(default_factory=dict)
+    seconds_reading: float = 0.0
+    seconds_converting: float = 0.0
+
+    @classmethod
+    def failed(cls, item: Item, error: BadSample) -> "Outcome":
+        file = error.file or ", ".join(file.name for file in item.present().values())
+        return cls(None, {"status": error.status, "reason": error.reason, "detail": error.detail, "file": file})
+
+
+def _check_type(array: Array, declared: Field) -> None:
+    fits = array.ndim == len(declared.shape) and all(
+        isinstance(wanted, str) or wanted == length for wanted, length in zip(declared.shape, array.shape, strict=True)
+    )
+    if not fits or array.dtype != declared.dtype or (declared.per_pixel and not array.size):
+        wanted = f"{declared.dtype} ({', '.join(map(str, declared.shape))})"
+        raise Damaged(f"`{declared.name}` has the wrong type or shape", f"{array.dtype} {array.shape}, not {wanted}")
+
+
+def _frame(sample: Sample, types: dict[str, Field]) -> Size | None:
+    """The one pixel grid that all of a sample's maps and images share."""
+    sizes = {
+        name: resample.size_of(array) if types[name].per_pixel else images.size(array.tobytes())
+        for name, array in sample.items()
+        if types[name].per_pixel or name.endswith("_file")
+    }
+    if len(set(sizes.values())) > 1:
+        raise Damaged("its files differ in size", ", ".join(f"{name} {w}x{h}" for name, (h, w) in sizes.items()))
+    return next(iter(sizes.values()), None)
+
+
+@dataclass(frozen=True)
+class Converter:
+    recipe: Recipe
+    layout: Layout
+    max_side: int | None
+
+    def __call__(self, item: Item) -> Outcome:
+        start, files = time.perf_counter(), Files(item)
+        try:
+            sample = self._fitted(self.recipe.convert(files))
+        except BadSample as error:
+            return Outcome.failed(item, error)
+        except (OSError, PrepError):
+            raise
+        except MemoryError:
+            raise PrepError(f"Out of memory on {item.id}. Run again with fewer --workers.") from None
+        except Exception as error:
+            # Not a rejection: the fault may lie in the recipe or the worker, and the sample be sound.
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            raise PrepError(
+                f"The recipe {self.recipe.name} failed on {item.id}, at {where.filename}:{where.lineno}, with "
+                f"{type(error).__name__}: {error}. Its files: {', '.join(f.place for f in item.present().values())}."
+            ) from error
+        converting = time.perf_counter() - start - files.seconds_reading
+        columns = {"status": "ok", "source": files.digest()}
+        return Outcome(sample, columns, files.counts, files.seconds_reading, converting)
+
+    def _fitted(self, sample: Sample) -> Sample:
+        types = {field.name: field for field in self.layout.fields}
+        if undeclared := sorted(sample.keys() - types.keys()):
+            raise PrepError(
+                f"{self.recipe.name} returns `{undeclared[0]}`. Add it to the fields that `describe` gives."
+            )
+        sample = {name: np.asarray(array) for name, array in sample.items()}
+        for name, array in sample.items():
+            _check_type(array, types[name])
+        sample = {name: array for name, array in sample.items() if array.size}
+        size = _frame(sample, types)
+        if size and self.max_side and (smaller := resample.fitted(size, self.max_side)) != size:
+            for name in [name for name in sample if name.endswith("_file")]:
+                sample[name.removesuffix("_file")] = images.rgb(sample.pop(name).tobytes())
+            sample = resample.resize(sample, types, size, smaller)
+        for name, array in sample.items():
+            room = self.layout.grids[name].room
+            if any(length > most for length, most in zip(array.shape, room, strict=True)):
+                remedy = "; see --max-side" if types[name].per_pixel else ""
+                raise Damaged(f"`{name}` is over this recipe's limit of {room}{remedy}", str(array.shape))
+        return sample

@@ -1,0 +1,41 @@
+"""The way into prep on a worker."""
+
+import os
+import pickle
+import socket
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+from distributed import get_worker
+
+from prep.errors import PrepError
+from prep.locations import is_url, remote
+
+
+def check_visible(places: Sequence[str]) -> None:
+    for place in places:
+        if is_url(place):
+            with remote(place) as (filesystem, path):
+                visible = filesystem.exists(path)
+        else:
+            visible = os.access(place, os.R_OK)
+        if not visible:
+            raise PrepError(
+                f"The worker on {socket.gethostname()} cannot see {place}. Every worker needs --raw, --out and "
+                "--scratch under the same paths as here."
+            )
+
+
+def perform(task: bytes, job: bytes, topic: str, number: int) -> Any:
+    cv2.setNumThreads(1)
+    worker, reported = get_worker(), time.monotonic()
+
+    def report(done: int) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > 0.4:
+            worker.log_event(topic, (number, done))
+            reported = time.monotonic()
+
+    return pickle.loads(task)(pickle.loads(job), report)

@@ -1,0 +1,1 @@
+"""Scoring predictions against a store, without torch."""

@@ -1,0 +1,26 @@
+"""Numbers and names as people read them."""
+
+import os
+import shlex
+
+
+def size(count: float) -> str:
+    power = min(max(len(f"{count:.0f}") - 1, 0) // 3, 4)
+    return f"{count / 1000**power:.{1 if power else 0}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def path(location: str | os.PathLike[str]) -> str:
+    """Relative where it lies below the working folder, and quoted so that it can be pasted into a shell."""
+    text = os.fspath(location).removeprefix(os.getcwd().rstrip("/") + "/")
+    return shlex.quote(f"./{text}" if text.startswith("-") else text)
+
+
+def printable(text: str) -> str:
+    """Ids and file names come from the data, and must not steer the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,1 @@
+"""Training from stores with PyTorch."""
