@@ -1,0 +1,142 @@
+"""The networks: torchvision's DeepLabV3, on frozen DINOv2 features or on one of torchvision's own backbones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torchvision.models import segmentation
+from torchvision.models.segmentation.deeplabv3 import ASPP, DeepLabV3
+
+from prep.errors import PrepError
+from prep.masks.backbone import REPOSITORY
+
+PATCH = 14
+CELL = 7  # the head labels each quarter of a patch, which sharpens outlines at almost no cost
+_BLOCKS = (3, 6, 9, 12)
+_DINO_WIDTH = 384
+CHANNELS = len(_BLOCKS) * _DINO_WIDTH
+_WIDTH = 128
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """Half precision where the hardware has it. Emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.float16
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return torch.bfloat16 if native and torch.backends.mkldnn.is_available() else torch.float32
+
+
+def normalised(photos: Tensor) -> Tensor:
+    """uint8 (N, H, W, 3) as the float32 (N, 3, H, W) that all these networks were trained on."""
+    mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION], device=photos.device)
+    return ((photos - mean) / deviation).permute(0, 3, 1, 2)
+
+
+def _attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, scaling: float, **_: object
+) -> tuple[Tensor, None]:
+    """On a CPU without AMX, torch's fused attention gains nothing from bfloat16, while plain products double in speed.
+
+    One head at a time keeps the scores in the processor's cache.
+    """
+    if query.is_cpu and query.dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+        heads = zip((query * scaling).flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1), strict=True)
+        mixed = torch.stack([(q @ k.T).softmax(dim=1) @ v for q, k, v in heads]).view(query.shape)
+    else:
+        mixed = nn.functional.scaled_dot_product_attention(query, key, value, scale=scaling)
+    return mixed.transpose(1, 2).contiguous(), None
+
+
+class Features(nn.Module):
+    """Patch tokens from several depths of DINOv2-small, side by side: early ones place edges, late ones name things."""
+
+    def __init__(self, file: bytes) -> None:
+        from transformers import AttentionInterface, Dinov2Config, Dinov2Model
+        from transformers.utils import logging
+
+        super().__init__()
+        config = Dinov2Config(hidden_size=_DINO_WIDTH, num_attention_heads=6, image_size=518, patch_size=PATCH)
+        AttentionInterface.register("prep", _attention)
+        bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
+        try:
+            # Not load_state_dict: transformers has renamed the layers since the file was written, and maps them here.
+            loaded: Any = Dinov2Model.from_pretrained(
+                None,
+                config=config,
+                state_dict=safetensors.torch.load(file),
+                attn_implementation="prep",
+                output_loading_info=True,
+            )
+        finally:
+            if bars:
+                logging.enable_progress_bar()
+        self.dino, report = loaded
+        if report["missing_keys"]:
+            raise PrepError(
+                f"This version of transformers left {min(report['missing_keys'])} of {REPOSITORY} without weights. "
+                "Install another version of transformers."
+            )
+        self.dino.requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        states = self.dino(pixels, output_hidden_states=True).hidden_states
+        tokens = torch.cat([self.dino.layernorm(states[block][:, 1:]) for block in _BLOCKS], dim=2)
+        return {"out": tokens.unflatten(1, (pixels.shape[2] // PATCH, -1)).permute(0, 3, 1, 2)}
+
+
+class Head(nn.Module):
+    """ASPP on narrowed features, with a path around it so that things as small as a patch are not averaged away."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.narrow = nn.Sequential(nn.Conv2d(CHANNELS, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH), nn.ReLU())
+        self.aspp = ASPP(_WIDTH, (2, 4, 6), _WIDTH)
+        self.classify = nn.Sequential(
+            nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1, bias=False),
+            nn.BatchNorm2d(_WIDTH),
+            nn.ReLU(),
+            nn.Conv2d(_WIDTH, classes * (PATCH // CELL) ** 2, 1),
+            nn.PixelShuffle(PATCH // CELL),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        local = self.narrow(features)
+        logits: Tensor = self.classify(local + self.aspp(local))
+        return logits
+
+
+def _stock(state: Mapping[str, Tensor], classes: int) -> DeepLabV3:
+    """Whichever of torchvision's three DeepLabv3 models has these layers."""
+    if "backbone.layer3.22.conv1.weight" in state:
+        make = segmentation.deeplabv3_resnet101
+    elif "backbone.conv1.weight" in state:
+        make = segmentation.deeplabv3_resnet50
+    else:
+        make = segmentation.deeplabv3_mobilenet_v3_large
+    return make(weights=None, weights_backbone=None, num_classes=classes, aux_loss=False)
+
+
+def trained_part(name: str, state: Mapping[str, Tensor], classes: int, head: bool) -> nn.Module:
+    """A head, or a whole torchvision model, in which every tensor comes from `state`."""
+    with torch.device("meta"):
+        module: nn.Module = Head(classes) if head else _stock(state, classes)
+    try:
+        module.load_state_dict(dict(state), assign=True)
+    except RuntimeError as error:
+        wanted = "a head of this version of prep" if head else "a torchvision DeepLabv3"
+        cause = str(error).splitlines()[-1].strip()[:160]
+        raise PrepError(
+            f"--weights {name} is not {wanted} with {classes} classes ({cause}). Use a head from `prep fit-masks`, or "
+            "the state dict of deeplabv3_resnet50, deeplabv3_resnet101 or deeplabv3_mobilenet_v3_large."
+        ) from None
+    return module.float()
+
+
+def build(name: str, tensors: bytes, classes: int, backbone: bytes | None) -> DeepLabV3:
+    """The float32 network on the CPU, ready to predict."""
+    part = trained_part(name, safetensors.torch.load(tensors), classes, head=backbone is not None)
+    return (part if backbone is None else DeepLabV3(Features(backbone), part)).eval()

@@ -1,0 +1,99 @@
+"""Class probabilities for photos, in batches and at the device's fast precision."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from prep.errors import PrepError
+from prep.fields import Array, Size
+from prep.geometry import resample
+from prep.masks import network
+from prep.masks.weights import Weights
+
+LONG_SIDE = 518
+_GPU_BATCH = 32
+
+
+def gpu_problem() -> str | None:
+    """Why this process cannot use a GPU, or None if it can."""
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without GPU support"
+    # torch gives the reason, such as an old driver, only as a warning.
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            if not torch.cuda.is_available():
+                cause = (
+                    str(caught[0].message).splitlines()[0] if caught else "check nvidia-smi and CUDA_VISIBLE_DEVICES"
+                )
+                return f"torch finds no CUDA device ({cause})"
+            torch.ones(1, device="cuda").add(1).item()
+        except RuntimeError as error:
+            return f"the GPU cannot run torch ({str(error).splitlines()[0]})"
+    return None
+
+
+def usable(device: str) -> torch.device:
+    chosen = torch.device(device)
+    if chosen.type == "cuda" and (problem := gpu_problem()):
+        raise PrepError(f"--gpu cannot be used: {problem}. Leave out --gpu to run on the CPU.")
+    return chosen
+
+
+class Predictor:
+    """One network on one device. `prepare` may be called from any thread, and `predict` from one at a time.
+
+    `float32` turns half precision off. `batch` is the most photos that go through the network together.
+    """
+
+    def __init__(self, weights: Weights, device: str, *, float32: bool = False) -> None:
+        self.device, self.classes = usable(device), weights.classes
+        self.dtype = torch.float32 if float32 else network.fast_dtype(self.device)
+        # A CPU is already busy with one photo, and more would only spill out of its cache.
+        self.batch = _GPU_BATCH if self.device.type == "cuda" else 1
+        model = network.build(weights.name, weights.tensors, len(weights.classes), weights.backbone)
+        try:
+            self.network = model.to(self.device, self.dtype, memory_format=torch.channels_last)
+        except torch.OutOfMemoryError:
+            raise self._full() from None
+
+    @staticmethod
+    def prepare(rgb: Array) -> Array:
+        """The photo at the network's size: a whole number of patches, which also leaves few shapes to batch."""
+        patches = (max(1, round(side / max(rgb.shape[:2]) * LONG_SIDE / network.PATCH)) for side in rgb.shape[:2])
+        height, width = (count * network.PATCH for count in patches)
+        return resample.smooth(rgb, (height, width))
+
+    def predict(self, photos: Sequence[Array]) -> list[Array]:
+        """float32 (classes, h, w) for each prepared photo, in order, on a coarse grid that spans the whole photo."""
+        groups: defaultdict[Size, list[int]] = defaultdict(list)
+        for index, photo in enumerate(photos):
+            groups[resample.size_of(photo)].append(index)
+        results: dict[int, Array] = {}
+        for waiting in groups.values():
+            while waiting:
+                chosen = waiting[: self.batch]
+                try:
+                    results.update(zip(chosen, self._forward(np.stack([photos[i] for i in chosen])), strict=True))
+                except torch.OutOfMemoryError:
+                    if len(chosen) == 1:
+                        raise self._full() from None
+                    self.batch = len(chosen) // 2
+                else:
+                    del waiting[: len(chosen)]
+        return [results[index] for index in range(len(photos))]
+
+    @torch.inference_mode()
+    def _forward(self, photos: Array) -> Array:
+        pixels = network.normalised(torch.from_numpy(photos).to(self.device)).to(self.dtype)
+        # DeepLabV3.forward would enlarge every class to the photo's size, and the filters need only a few sums of them.
+        logits = self.network.classifier(self.network.backbone(pixels)["out"])
+        probabilities: Array = logits.float().softmax(dim=1).contiguous().cpu().numpy()
+        if not np.isfinite(probabilities).all():
+            raise PrepError(f"The network gives NaN in {self.dtype}. Its weights are damaged: choose other --weights.")
+        return probabilities
+
+    def _full(self) -> PrepError:
+        return PrepError(f"{self.device} has too little free memory for one photo. Free some, or leave out --gpu.")
