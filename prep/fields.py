@@ -58,3 +58,12 @@ INSTANCES = SEGMENTATION.but(name="instances")
 INTRINSICS = Field("intrinsics", "float64", (3, 3))
 DISTORTION = Field("distortion", "float64", ("n",), step=16, most=16)
 POSE = Field("pose", "float64", (4, 4))
+
+# A stereo pair's left view is `rgb`. `relative_pose` takes points from the left camera's frame to the right one's,
+# `fundamental` takes a left pixel to its line in the right view, and a match is x, y left, then x, y right.
+RGB_RIGHT = RGB.but(name="rgb_right")
+INTRINSICS_RIGHT = INTRINSICS.but(name="intrinsics_right")
+RELATIVE_POSE = POSE.but(name="relative_pose")
+FUNDAMENTAL = Field("fundamental", "float64", (3, 3))
+MATCHES = Field("matches", "float32", ("n", 4), step=1024, most=8192)
+STEREO = (RGB_RIGHT, INTRINSICS_RIGHT, RELATIVE_POSE, FUNDAMENTAL, MATCHES)

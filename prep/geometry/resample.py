@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from prep.fields import Array, Field, Sample, Size
-from prep.geometry import cameras
+from prep.geometry import cameras, epipolar
 
 
 def size_of(array: Array) -> Size:
@@ -80,7 +80,7 @@ def _moved_points(points: Array, old: Size, new: Size) -> Array:
 
 
 def resize(sample: Sample, fields: Mapping[str, Field], old: Size, new: Size) -> Sample:
-    """The sample on a grid of size `new`, with its flow, intrinsics and point pairs still true."""
+    """The sample on a grid of size `new`, with its flow, intrinsics, point pairs and stereo geometry still true."""
     if old == new:
         return sample
     methods = {"area": smooth, "nearest": nearest, "sparse": sparse}
@@ -90,8 +90,10 @@ def resize(sample: Sample, fields: Mapping[str, Field], old: Size, new: Size) ->
             out[name] = methods[fields[name].resize](sample[name], new)
     if "flow" in out:
         out["flow"] = out["flow"] * np.array([new[1] / old[1], new[0] / old[0]], np.float32)
-    if "intrinsics" in out:
-        out["intrinsics"] = cameras.rescaled(out["intrinsics"], old, new)
+    for name in out.keys() & {"intrinsics", "intrinsics_right"}:
+        out[name] = cameras.rescaled(out[name], old, new)
+    stretch = cameras.rescaled(np.eye(3), old, new)
+    out |= epipolar.moved(sample, stretch, stretch)
     if "pairs" in out:
         points = sample["pairs"][:, :4].reshape(-1, 2)
         moved = _moved_points(points, old, new)
