@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from prep.errors import BadSample, Damaged
 
 MAX_PIXELS = 120_000_000
+TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 
 
 def check_size(height: int, width: int) -> None:
@@ -14,7 +15,7 @@ def check_size(height: int, width: int) -> None:
     if height <= 0 or width <= 0:
         raise Damaged("header gives no size", f"{width}x{height}")
     if height * width > MAX_PIXELS:
-        raise Damaged(f"over the limit of {MAX_PIXELS // 10**6} megapixels", f"{width}x{height}")
+        raise Damaged(TOO_LARGE, f"{width}x{height}")
 
 
 def check_shape(shape: Sequence[int]) -> None:

@@ -75,22 +75,11 @@ def cam(data: bytes) -> tuple[Array, Array]:
 
 def text_grid(data: bytes) -> Array:
     """Rows of numbers as text, gzipped or not, top row first."""
-    from pyarrow import BufferReader, csv, float32
-
     with decoding("depth text"):
         with _stream(data) as stream:
             text = stream.read(4 * MAX_PIXELS + 1)
         if len(text) > 4 * MAX_PIXELS:
             raise Damaged(f"over the limit of {4 * MAX_PIXELS // 10**6} MB of text")
-        lines = [line for line in map(bytes.strip, text.removeprefix(b"\xef\xbb\xbf").splitlines()) if line]
-        if b"\t" in text or b"  " in text:
-            lines = [b" ".join(line.split()) for line in lines]
-        if len({line.count(b" ") for line in lines}) != 1:
-            raise Damaged("depth text has no rows, or rows of different lengths")
-        # As one long column, which Arrow parses much faster than a thousand short ones.
-        column = csv.read_csv(
-            BufferReader(b" ".join(lines).replace(b" ", b"\n")),
-            csv.ReadOptions(column_names=["value"], use_threads=False),
-            convert_options=csv.ConvertOptions(column_types={"value": float32()}, null_values=[]),
-        )["value"]
-    return np.asarray(column.to_numpy()).reshape(len(lines), -1)
+        if not (text := text.removeprefix(b"\xef\xbb\xbf")) or text.isspace():
+            raise Damaged("depth text has no rows")
+        return np.loadtxt(io.BytesIO(text), np.float32, comments=None, ndmin=2)

@@ -13,9 +13,11 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from prep.errors import Damaged
 from prep.fields import Array, Size
-from prep.formats.checks import check_size, decoding
+from prep.formats.checks import TOO_LARGE, check_size, decoding
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
+_MARKER, _SCAN = re.compile(rb"\xff[^\x00\xff]"), b"\xff\xda"
+_EIGHTH = {"min_height": 1, "min_width": 1}  # the smallest size, at which libjpeg still reads every coefficient
 # libjpeg only warns of these, and paints over the pixels that it lost. Its other warnings are about metadata.
 _LOST_PIXELS = re.compile(
     r"(?i)premature end|bad (huffman|arithmetic)|instead of RST|before marker 0xd[0-79]|progression"
@@ -31,6 +33,8 @@ def _opened(data: bytes) -> Image.Image:
             image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"))
         except UnidentifiedImageError:
             raise Damaged("not an image", f"{len(data)} bytes, starting {data[:8]!r}") from None
+        except Image.DecompressionBombError:
+            raise Damaged(TOO_LARGE) from None
     check_size(image.height, image.width)
     return image
 
@@ -60,15 +64,33 @@ def _png(data: bytes) -> Array:
         return imagecodecs.png_decode(data)
 
 
+def _without_metadata(jpeg: bytes) -> bytes:
+    """The JPEG less its comments, application segments and the stray bytes between segments."""
+    parts, position = [jpeg[:2]], 2
+    while (marker := _MARKER.search(jpeg, position)) and marker[0] != _SCAN:
+        position = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
+        if marker[0][1] < 0xE0:
+            parts.append(jpeg[marker.start() : position])
+    return b"".join([*parts, jpeg[marker.start() :] if marker else b""])
+
+
+def _strictly(data: bytes, **options: int) -> Array | None:
+    """The pixels, or None if libjpeg has a complaint that is not about them."""
+    try:
+        return np.asarray(simplejpeg.decode_jpeg(data, strict=True, **options))
+    except ValueError as error:
+        if _LOST_PIXELS.search(str(error)):
+            raise
+        return None
+
+
 def _jpeg(data: bytes, **options: int) -> Array:
     size(data)
     with decoding("JPEG"):
-        try:
-            return np.asarray(simplejpeg.decode_jpeg(data, strict=True, **options))
-        except ValueError as error:
-            if _LOST_PIXELS.search(str(error)):
-                raise
-            return np.asarray(_opened(data).convert("RGB")).copy()
+        if (pixels := _strictly(data, **options)) is not None:
+            return pixels
+        _strictly(_without_metadata(data), **_EIGHTH)  # only the first complaint is told, and may hide a worse one
+        return np.array(_opened(data).convert("RGB"))
 
 
 def colour(data: bytes) -> Array:
@@ -77,7 +99,7 @@ def colour(data: bytes) -> Array:
         return _jpeg(data)
     if not data.startswith(_PNG):
         with decoding("image"):
-            return np.asarray(_opened(data).convert("RGB")).copy()
+            return np.array(_opened(data).convert("RGB"))
     pixels = np.atleast_3d(_png(data))
     return np.ascontiguousarray(pixels[..., :3]) if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 
@@ -91,7 +113,7 @@ def rgb(data: bytes) -> Array:
 def kept(data: bytes) -> Array:
     """The file itself, as `rgb_file`, once it has been seen to decode to its end."""
     if data.startswith(_JPEG):
-        _jpeg(data, min_height=1, min_width=1)  # at an eighth of the size, which still reads every coefficient
+        _jpeg(data, **_EIGHTH)
     else:
         colour(data)
     return np.frombuffer(data, np.uint8)

@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from prep.errors import PrepError
+from prep.geometry.curves import Curve, Depth, known
+
+curves = st.builds(
+    lambda name, near, span: Curve(name, near, near + span),
+    st.sampled_from(["log", "zbuffer", "linear"]),
+    st.floats(0.1, 1000),
+    st.floats(1, 3e5),
+)
+
+
+@given(curves, st.lists(st.floats(0, 1e12), min_size=1))
+def test_curves_rise_from_zero_to_one(curve, distances):
+    targets = curve.encode(sorted([*distances, curve.near, curve.far]))
+    assert targets[0] == 0 and targets[-1] == 1 and (np.diff(targets) >= 0).all()
+
+
+@given(curves, st.floats(0, 1))
+def test_decoding_undoes_encoding(curve, share):
+    distance = curve.near + share * (curve.far - curve.near)
+    # The z-buffer crowds far distances together, so float32 loses more of them.
+    tolerance = 2e-6 + (1e-7 * distance / curve.near if curve.name == "zbuffer" else 0)
+    assert curve.decode(curve.encode(distance)) == pytest.approx(distance, rel=tolerance)
+
+
+def test_the_printed_formula_undoes_the_zbuffer():
+    z = float(Curve("zbuffer", 50, 1000).encode(200))
+    assert 1000 * 50 / (50 + (1 - z) * 950) == pytest.approx(200)
+
+
+def test_a_large_map_is_rounded_once():
+    metres = np.random.default_rng(0).uniform(-1e4, 3e5, (300, 400)).astype(np.float32).T
+    expected = [math.log1p(min(d, 25e4)) / math.log1p(25e4) if d > 0 else math.nan for d in metres.ravel().tolist()]
+    assert Curve("log", 0, 25e4).encode(known(metres)).tobytes() == np.float32(expected).tobytes()
+
+
+@given(curves | st.just(Curve()))
+def test_unknowns_stay_unknown_and_the_record_round_trips(curve):
+    assert np.isnan(curve.encode(known(np.float32([0, -1, np.inf, -np.inf, np.nan])))).all()
+    assert Depth.from_json(Depth(curve, "ray").to_json()) == Depth(curve, "ray")
+
+
+@pytest.mark.parametrize("bounds", [("zbuffer", 0, 9), ("log", 9, 9), ("linear", -1, 9), ("log", 0, math.inf)])
+def test_impossible_bounds(bounds):
+    with pytest.raises(PrepError, match=r"--near|--far"):
+        Curve(*bounds)

@@ -1,0 +1,194 @@
+"""Files laid out by hand, and recipes run on them without a cluster."""
+
+import io
+import struct
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+import numpy as np
+from PIL import Image
+
+from prep import registry
+from prep.errors import BadSample
+from prep.recipe import Dataset, Files, Item, Note, Skip
+from prep.source import Source
+from prep.source.scratch import Scratch
+
+NAN = float("nan")
+
+
+def picture(height, width, seed=0):
+    """Colours that change under any flip, transpose or swap of channels, and are smooth enough for JPEG."""
+    y, x = np.mgrid[:height, :width]
+    return np.dstack([30 + 200 * x // width, 20 + 150 * y // height, np.full_like(x, 90 + seed)]).astype(np.uint8)
+
+
+def chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def png(pixels, palette=None, claims=None):
+    height, width, channels = np.atleast_3d(pixels).shape
+    kind = 3 if palette else {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    header = struct.pack(">IIBBBBB", *(claims or (width, height)), pixels.itemsize * 8, kind, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(pixels.dtype.newbyteorder(">")).tobytes() for row in pixels)
+    chunks = [(b"IHDR", header), *([(b"PLTE", palette)] if palette else []), (b"IDAT", zlib.compress(rows))]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*each) for each in [*chunks, (b"IEND", b"")])
+
+
+def encoded(pixels, format="JPEG", mode=None, orientation=None, **options):
+    image, out = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
+    if orientation:
+        options["exif"] = Image.Exif()
+        options["exif"][0x112] = orientation
+    (image.convert(mode) if mode else image).save(out, format, **{"quality": 98, "subsampling": 0} | options)
+    return out.getvalue()
+
+
+def pfm(values, order="<"):
+    values = np.asarray(values, order + "f4")
+    header = f"Pf\n{values.shape[1]} {values.shape[0]}\n{'-1.0' if order == '<' else '1.0'}\n"
+    return header.encode() + values[::-1].tobytes()
+
+
+def pieh(values):
+    values = np.asarray(values, "<f4")
+    return struct.pack("<fii", 202021.25, values.shape[1], values.shape[0]) + values.tobytes()
+
+
+def mat5(**variables):
+    """An uncompressed MAT v5 file. A pair (values, class) is saved in the values' narrower type, as MATLAB does."""
+    classes = {"float64": 6, "float32": 7, "uint8": 9, "uint16": 11}
+    types = {"float64": 9, "float32": 7, "uint8": 2, "uint16": 4}
+
+    def element(kind, body):
+        return struct.pack("<II", kind, len(body)) + body + bytes(-len(body) % 8)
+
+    out = b"MATLAB 5.0 MAT-file".ljust(116) + bytes(8) + b"\0\1IM"
+    for name, value in variables.items():
+        values, kind = value if isinstance(value, tuple) else (value, value.dtype.name)
+        head = element(6, struct.pack("<II", classes[kind], 0)) + element(5, np.int32(values.shape).tobytes())
+        out += element(14, head + element(1, name.encode()) + element(types[values.dtype.name], values.tobytes("F")))
+    return out
+
+
+def hdf5(matlab=False, **datasets):
+    """A list of strings becomes a MATLAB cell array. `matlab` adds the 512 bytes that start a v7.3 file."""
+    out = io.BytesIO()
+    with h5py.File(out, "w", userblock_size=512 if matlab else None) as file:
+        for name, values in datasets.items():
+            if isinstance(values, list):
+                codes = (np.uint16([[ord(letter)] for letter in string]) for string in values)
+                cells = [file.create_dataset(f"#refs#/{name}{n}", data=each).ref for n, each in enumerate(codes)]
+                file.create_dataset(name, data=[cells], dtype=h5py.ref_dtype)
+            else:
+                file.create_dataset(name, data=values, compression="gzip", chunks=True)
+    data = out.getvalue()
+    return b"MATLAB 7.3 MAT-file".ljust(512) + data[512:] if matlab else data
+
+
+def write(files, root="raw"):
+    for name, data in files.items():
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+    return Path(root)
+
+
+def without(files, part):
+    return {name: data for name, data in files.items() if part not in name}
+
+
+def untidy(text):
+    """The same table with a byte-order mark, CRLF, blank lines and tabs."""
+    return "\ufeff" + text.replace(" ", " \t").replace("\n", "\r\n\r\n")
+
+
+def source(*roots):
+    return Source(roots, Scratch(Path("scratch")))
+
+
+def listed(names):
+    """A tree that has these names, for a scan that reads no file."""
+    with zipfile.ZipFile("names.zip", "w") as archive:
+        for name in names:
+            archive.writestr(name, b"")
+    return source("names.zip")
+
+
+@dataclass
+class Outcome:
+    dataset: Dataset
+    items: dict = field(default_factory=dict)
+    samples: dict = field(default_factory=dict)
+    skipped: dict = field(default_factory=dict)
+    rejected: dict = field(default_factory=dict)
+    counts: dict = field(default_factory=dict)
+    notes: str = ""
+
+    @property
+    def only(self):
+        assert not self.rejected, self.rejected
+        (sample,) = self.samples.values()
+        return sample
+
+    @property
+    def splits(self):
+        return {id: item.split for id, item in self.items.items()}
+
+    def assert_rejected(self, file, reason):
+        (error,) = self.rejected.values()
+        assert error.file.endswith(file)
+        assert reason in error.reason
+
+
+def scanned(name, raw, **options):
+    return list(registry.configured(registry.find(name), options).scan(raw))
+
+
+def run(name, files, **options):
+    """Scan and convert `files`, which is a folder or a mapping from path to content."""
+    if isinstance(files, dict):
+        files = write(files, f"raw{len(list(Path().glob('raw*')))}")
+    recipe, raw = registry.configured(registry.find(name), options), source(files)
+    outcome = Outcome(recipe.describe(raw))
+    declared = {each.name: each for each in outcome.dataset.fields}
+    for found in recipe.scan(raw):
+        if isinstance(found, Note):
+            outcome.notes += found.text + "\n"
+            continue
+        assert found.id not in outcome.items and found.id not in outcome.skipped
+        if isinstance(found, Skip):
+            outcome.skipped[found.id] = found.reason
+            continue
+        assert isinstance(found, Item)
+        outcome.items[found.id] = found
+        if lacking := [role for role in recipe.needs if not found.files.get(role)] or ["split"] * (not found.split):
+            outcome.skipped[found.id] = f"no {lacking[0]}"
+            continue
+        try:
+            sample = outcome.samples[found.id] = recipe.convert(opened := Files(found))
+        except BadSample as error:
+            getattr(outcome, error.status)[found.id] = error if error.status == "rejected" else error.reason
+            continue
+        outcome.counts[found.id] = opened.counts
+        assert {name: values.dtype for name, values in sample.items()} == {n: declared[n].dtype for n in sample}
+    return outcome
+
+
+def assert_same(first, second):
+    assert first.samples and first.samples.keys() == second.samples.keys()
+    assert first.splits == second.splits
+    for id, sample in first.samples.items():
+        assert sample.keys() == second.samples[id].keys()
+        for name, values in sample.items():
+            np.testing.assert_array_equal(values, second.samples[id][name], strict=True)
+
+
+def assert_looks_like(decoded, pixels):
+    """Equal but for JPEG's loss."""
+    assert decoded.shape == pixels.shape
+    assert np.abs(decoded.astype(int) - pixels).mean() < 4

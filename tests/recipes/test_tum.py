@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from prep.errors import Damaged
+from prep.geometry.timeline import associate
+from prep.recipes.tum import frame_list, trajectory
+from tests.recipes.support import NAN, assert_same, picture, png, run, untidy, without
+
+NAME = "rgbd_dataset_freiburg2_desk"
+COUNTS = np.uint16([[0, 5000, 12345], [1, 65535, 300]])
+
+
+def sequence(colour=("1305031240.100000",), depth=("1305031240.110000",), name=NAME, track=""):
+    files = {f"{name}/groundtruth.txt": track} if track else {}
+    for kind, stamps in (("rgb", colour), ("depth", depth)):
+        files[f"{name}/{kind}.txt"] = "# images\n# file\n# stamp name\n" + "".join(
+            f"{s} {kind}/{s}.png\n" for s in stamps
+        )
+    files |= {f"{name}/rgb/{stamp}.png": png(picture(2, 3)) for stamp in colour}
+    return files | {f"{name}/depth/{stamp}.png": png(COUNTS + np.uint16(n)) for n, stamp in enumerate(depth)}
+
+
+def test_depth_is_in_fifths_of_a_millimetre_and_zero_is_unknown():
+    outcome = run("tum", sequence())
+    assert list(outcome.samples) == [f"{NAME}/1305031240.100000"]
+    np.testing.assert_array_equal(outcome.only["depth"], np.float32([[NAN, 1, 2.469], [0.0002, 13.107, 0.06]]))
+    np.testing.assert_array_equal(outcome.only["rgb"], picture(2, 3))
+
+
+def test_a_depth_frame_is_used_once_and_not_by_line_number():
+    colour = ("1305031240.100000", "1305031240.125000")
+    outcome = run("tum", sequence(colour, ("1305031240.010000", "1305031240.115000")))
+    assert list(outcome.samples) == [f"{NAME}/{colour[1]}"]
+    assert outcome.only["depth"][0, 1] == np.float32(5001 / 5000)
+    assert outcome.skipped == {f"{NAME}/{colour[0]}": "no free depth frame within 0.02 s"}
+
+
+def test_limit_and_offset():
+    files = sequence(depth=["1305031240.150000"])
+    assert not run("tum", files).samples
+    assert run("tum", files, max_difference=0.06).samples
+    assert run("tum", files, offset=-0.05).samples
+    assert not run("tum", files, offset=0.05).samples
+
+
+def test_poses_are_interpolated_with_w_last_and_absent_in_gaps():
+    track = "10.00 0 0 0 0 0 0 1.00009\n10.04 4 2 0 0 0 1 0\n22.00 0 0 0 0 0 0 1\n"
+    stamps = ("9.0", "10.02", "15.0", "23.0")
+    samples = run("tum", sequence(stamps, stamps, track=track)).samples
+    assert len(samples) == 4
+    assert [id for id, sample in samples.items() if "pose" in sample] == [f"{NAME}/10.02"]
+    quarter_turn = [[0, -1, 0, 2], [1, 0, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]
+    np.testing.assert_allclose(samples[f"{NAME}/10.02"]["pose"], quarter_turn, atol=1e-9)
+
+
+def test_intrinsics_follow_the_name_and_are_never_guessed():
+    def full_size(name):
+        files = sequence(["1.0"], ["1.0"], name)
+        return files | {f"{name}/depth/1.0.png": png(np.ones((480, 640), np.uint16))}
+
+    assert run("tum", full_size(NAME)).only["intrinsics"][1].tolist() == [0, 521.007327, 249.701764]
+    assert run("tum", full_size("kitchen"), camera="ros").only["intrinsics"][0].tolist() == [525, 0, 319.5]
+    unnamed = run("tum", full_size("kitchen"))
+    assert "intrinsics" not in unnamed.only and "kitchen has no intrinsics" in unnamed.notes
+    assert "intrinsics" not in run("tum", sequence()).only
+
+
+def test_untidy_lists_and_upper_case():
+    files = sequence(track="1305031240.09 0 0 0 0 0 0 1\n1305031240.11 1 0 0 0 0 0 1\n")
+    changed = {
+        n.replace(".png", ".PNG").replace("/rgb/", "/RGB/"): untidy(d) if n.endswith("txt") else d
+        for n, d in files.items()
+    }
+    assert_same(run("tum", files), run("tum", changed))
+
+
+def test_missing_frames_are_skipped_and_eight_bit_depth_is_rejected():
+    assert list(run("tum", without(sequence(), "/depth/")).skipped.values()) == ["no depth"]
+    files = sequence() | {f"{NAME}/depth/1305031240.110000.png": png(COUNTS.astype(np.uint8))}
+    run("tum", files).assert_rejected("depth/1305031240.110000.png", "not a 16-bit")
+
+
+def test_a_broken_list_names_its_file_and_line():
+    with pytest.raises(Damaged, match="line 2") as caught:
+        run("tum", sequence(track="1 0 0 0 0 0 0 1\n2 0 0\n"))
+    assert caught.value.file == f"{NAME}/groundtruth.txt"
+
+
+def test_real_excerpt(build, samples):
+    folder = samples / "tum/rgbd_dataset_freiburg1_rpy"
+    rows = [line.split() for line in (samples / "tum/expected_associations_rpy_excerpt.txt").read_text().splitlines()]
+    store = build("tum", folder)
+    assert len(rows) == 25 and store.ids == [f"{folder.name}/{row[0]}" for row in rows]
+    for sample, (_, colour, _, depth) in zip(store, rows, strict=True):
+        with Image.open(folder / colour) as photo, Image.open(folder / depth) as counts:
+            np.testing.assert_array_equal(sample["rgb"], photo)
+            metres = np.asarray(counts) / 5000
+        np.testing.assert_array_equal(sample["depth"], np.where(metres > 0, metres, NAN).astype(np.float32))
+        assert sample["intrinsics"][0, 0] == 517.306408 and "pose" in sample
+
+
+def test_real_full_lists(samples):
+    folder = samples / "tum/full_lists/freiburg1_rpy"
+    colour, depth = (frame_list((folder / name).read_bytes()) for name in ("rgb.txt", "depth.txt"))
+    expected = [line.split()[::2] for line in (folder / "expected_associations.txt").read_text().splitlines()]
+    assert len(expected) == 694
+    assert [[colour[a][0], depth[b][0]] for a, b in associate(colour, depth, 0.02)] == expected
+
+
+def test_real_trajectory_has_no_pose_in_its_gaps(samples):
+    path = samples / "tum/full_lists/freiburg2_desk/groundtruth.txt"
+    stamps, track = np.unique(np.loadtxt(path, usecols=0)), trajectory(path.read_bytes())
+    assert sum(track.at(middle, 0.1) is None for middle in (stamps[1:] + stamps[:-1]) / 2) == 27
