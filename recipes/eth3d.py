@@ -8,16 +8,18 @@ from typing import Annotated
 import numpy as np
 
 from prep import fields
-from prep.errors import Damaged
-from prep.fields import Sample
-from prep.formats import colmap, floats, images
-from prep.geometry import cameras
+from prep.errors import Damaged, Unusable
+from prep.fields import Array, Sample
+from prep.formats import colmap, floats, images, middlebury
+from prep.geometry import cameras, matching
 from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
 from prep.source import File, Source
 
 MODEL = "THIN_PRISM_FISHEYE"
+TWO_VIEW = r"([^/]+_\d+[ls])"
+PAIR_FILES = {"photo": "im0.png", "right photo": "im1.png", "depth": "disp0GT.pfm", "calibration": "calib.txt"}
 Shot = tuple[colmap.Camera | None, colmap.View | None]
 
 
@@ -31,15 +33,20 @@ def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Sho
     return listed, (next(iter(models.values())) if len(models) == 1 else None, None)
 
 
+def pose(view: colmap.View) -> Array:
+    return cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))
+
+
 @dataclass(frozen=True)
 class Eth3d(Recipe):
     """ETH3D: 24-megapixel photos with sparse laser depth in metres, and their cameras.
 
     Download <scene>_dslr_jpg.7z and <scene>_dslr_depth.7z for each training scene. The undistorted photos are not used.
+    For stereo pairs, add or give only two_view_training.7z and two_view_training_gt.7z.
     """
 
     name = "eth3d"
-    layout = "<scene>/images/dslr_images/<stem>.JPG and <scene>/ground_truth_depth/dslr_images/<stem>.JPG"
+    layout = "<scene>/{images,ground_truth_depth}/dslr_images/<stem>.JPG, or <scene>_1l/{im0.png,disp0GT.pfm}"
     memory = 1.5e9
 
     near: Annotated[float, Option("Clip nearer depth to this, in metres.")] = 0.0
@@ -51,7 +58,9 @@ class Eth3d(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
-        return Dataset(stored, Depth(self.scale), (512, 512), (4096, 6144), info={"camera_model": MODEL.lower()})
+        stereo = fields.STEREO if raw.find(TWO_VIEW, PAIR_FILES["depth"]) else ()
+        info = {"camera_model": MODEL.lower()}
+        return Dataset(stored + stereo, Depth(self.scale), (512, 512), (4096, 6144), info=info)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         photos, maps = (
@@ -68,8 +77,27 @@ class Eth3d(Recipe):
             listed, unlisted = calibration[scene]
             files = {"photo": photos.get(key), "depth": maps.get(key)}
             yield Item(key, scene, split_by_scene(scene), files, listed.get(stem, unlisted))
+        pairs = {role: raw.find(TWO_VIEW, name) for role, name in (PAIR_FILES | {"poses": "images.txt"}).items()}
+        for key in pairs["photo"] | pairs["depth"]:
+            scene = key.rpartition("_")[0]  # the same place as in the high-resolution scene of that name
+            yield Item(f"{key}/im0", scene, split_by_scene(scene), {r: found.get(key) for r, found in pairs.items()})
+
+    def _convert_pair(self, files: Files) -> Sample:
+        if "calibration" not in files:
+            raise Unusable("no calib.txt to turn disparity into depth")
+        photo = files.read("photo", images.rgb)
+        rig = files.read("calibration", lambda data: middlebury.rig(data, size_of(photo)))
+        sample = {"rgb": photo, "depth": self.scale.encode(rig.depth(files.read("depth", floats.pfm)))}
+        if "poses" in files and (view := files.read("poses", colmap.views).get("im0.png")):
+            sample["pose"] = pose(view)
+        if "right photo" not in files:
+            return sample | {"intrinsics": rig.left}
+        right = files.read("right photo", images.rgb)
+        return sample | rig.fields() | {"rgb_right": right, "matches": matching.sift_matches(photo, right)}
 
     def convert(self, files: Files) -> Sample:
+        if files.data is None:
+            return self._convert_pair(files)
         camera, view = files.data
         photo = files.read("photo", images.rgb)
         height, width = size = size_of(photo)
@@ -81,5 +109,5 @@ class Eth3d(Recipe):
         if camera:
             sample |= {"intrinsics": cameras.intrinsics(*camera.pinhole), "distortion": np.array(camera.distortion)}
         if view:
-            sample["pose"] = cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))
+            sample["pose"] = pose(view)
         return sample

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from prep.errors import PrepError
-from prep.fields import Array, Sample
+from prep.fields import Array, Sample, Size
 from prep.geometry.cameras import product
 
 Norm: TypeAlias = Literal["etr", "fbn", "abs"]
@@ -20,7 +20,8 @@ NORMS: tuple[Norm, ...] = get_args(Norm)
 _ROUNDING = 1e-9  # of the largest entry: below this, the last entry is a zero that arithmetic has left inexact
 
 
-def _inverse(matrix: Array) -> Array:
+def inverse(matrix: Array) -> Array:
+    """The inverse of a 3x3 matrix."""
     cofactors = np.cross(matrix[[1, 2, 0]], matrix[[2, 0, 1]])
     return np.asarray(cofactors.T / math.fsum(matrix[0] * cofactors[0]))
 
@@ -32,7 +33,7 @@ def _cross(vector: Sequence[float] | Array) -> Array:
 
 def warped(fundamental: Array, left: Array, right: Array) -> Array:
     """F, of unit norm, once each view's pixels have gone through a homography."""
-    return normalised(product(product(_inverse(right).T, fundamental), _inverse(left)), "fbn")
+    return normalised(product(product(inverse(right).T, fundamental), inverse(left)), "fbn")
 
 
 def from_calibration(left: Array, right: Array, relative_pose: Array) -> Array:
@@ -78,13 +79,14 @@ def normalised(fundamental: Array, norm: Norm) -> Array:
         raise PrepError(f"There is no normalisation {norm!r}. Choose from {', '.join(NORMS)}.")
     f = np.asarray(fundamental, np.float64)
     if f.shape != (3, 3) or not np.isfinite(f).all() or not f.any():
-        raise PrepError(f"A fundamental matrix is 3 x 3, finite and not all zero, but this one is {f.tolist()}.")
+        found = f"is {f.tolist()}" if f.shape == (3, 3) else f"has the shape {f.shape}"
+        raise PrepError(f"A fundamental matrix is 3 x 3, finite and not all zero, but this one {found}.")
     if norm == "etr":
         if not has_etr(f):
             raise PrepError("ETR divides by the last entry of F, which is zero for a rectified pair. Use FBN or ABS.")
         return np.asarray(f / f[2, 2])
     f = f / np.abs(f).max()
-    return f if norm == "abs" else f / math.sqrt(math.fsum(np.square(f).flat))
+    return np.asarray(f if norm == "abs" else f / math.sqrt(math.fsum(np.square(f).flat)))
 
 
 def _times(matrix: Array, points: Array) -> Array:
@@ -127,3 +129,8 @@ def moved(sample: Sample, left: Array, right: Array) -> Sample:
         sides = _times(left, matches[:, :2]), _times(right, matches[:, 2:])
         out["matches"] = np.hstack([side[:, :2] / side[:, 2:] for side in sides]).astype(matches.dtype)
     return out
+
+
+def within(matches: Array, size: Size) -> Array:
+    """The matches whose two points lie in frames of this size."""
+    return np.asarray(matches[((matches >= -0.5) & (matches < np.array(size[::-1] * 2) - 0.5)).all(axis=1)])

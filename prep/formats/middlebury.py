@@ -1,0 +1,33 @@
+"""The calib.txt of Middlebury's stereo format, as ETH3D's two-view pairs have it."""
+
+import re
+
+import numpy as np
+
+from prep.errors import Damaged
+from prep.fields import Size
+from prep.formats import text
+from prep.geometry import cameras
+from prep.geometry.stereo import Rig
+
+
+def rig(data: bytes, size: Size) -> Rig:
+    """The rectified cameras, in metres, of photos that have this size."""
+    parts = ((line, *content.partition("=")) for line, content in text.lines(data))
+    entries = {key.strip(): (re.sub(r"[\[\];,]", " ", values).split(), line) for line, key, _, values in parts}
+
+    def numbers(key: str, count: int) -> list[float]:
+        if key not in entries:
+            raise Damaged("calibration lacks an entry", key)
+        return text.numbers(*entries[key], count)
+
+    (width,), (height,), (millimetres,) = (numbers(key, 1) for key in ("width", "height", "baseline"))
+    if (height, width) != size:
+        sizes = f"photo {size[1]}x{size[0]}, calibration {width:g}x{height:g}"
+        raise Damaged("photos are not of the size that was calibrated", sizes)
+    # ETH3D repeats the numbers of its COLMAP cameras here, and those have pixel centres at halves.
+    half = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
+    left, right = (cameras.checked(np.reshape(numbers(key, 9), (3, 3))) - half for key in ("cam0", "cam1"))
+    if abs(right[0, 2] - left[0, 2] - numbers("doffs", 1)[0]) > 0.01:
+        raise Damaged("doffs is not the distance between the principal points")
+    return Rig(left, right, cameras.pose(np.eye(3), [-millimetres / 1000, 0, 0]))

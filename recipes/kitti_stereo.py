@@ -1,0 +1,106 @@
+"""KITTI's stereo pairs (Geiger et al., IJRR 2013; Menze and Geiger, CVPR 2015), with their fundamental matrices."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from prep import fields
+from prep.errors import PrepError
+from prep.fields import Sample
+from prep.formats import images, kitti_rig
+from prep.formats.kitti import DATE, EIGEN_TEST_DRIVES
+from prep.geometry import matching
+from prep.geometry.curves import Depth
+from prep.geometry.resample import size_of
+from prep.geometry.undistort import undistorted
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, split_by_scene
+from prep.source import Source
+
+from .kitti import find
+
+PAIRS = {"colour": ("02", "03"), "grey": ("00", "01")}
+MOST_KEYPOINTS = fields.MATCHES.most - 192  # SIFT also keeps the points that tie with its last
+
+
+@dataclass(frozen=True)
+class KittiStereo(Recipe):
+    """KITTI stereo: left and right photos, their cameras, their fundamental matrix and SIFT matches.
+
+    Download raw <drive>_sync.zip or <drive>_extract.zip files and each day's <date>_calib.zip. For depth, add
+    Stereo 2015: data_scene_flow.zip and data_scene_flow_calib.zip.
+    """
+
+    name = "kitti-stereo"
+    layout = "<date>/<drive>/image_0{2,3}/data/<frame>.png, or training/image_{2,3}/<scene>_10.png"
+    needs = ("left photo", "right photo")
+    memory = 6e8
+
+    cameras: Annotated[Literal["colour", "grey"], Option("Cameras 2 and 3, or 0 and 1.")] = "colour"
+    keypoints: Annotated[int, Option("SIFT points in each photo. 0 stores no matches, and is much faster.")] = (
+        matching.KEYPOINTS
+    )
+    ratio: Annotated[float, Option("Keep a match if it is this much nearer than the next best.")] = matching.RATIO
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.keypoints <= MOST_KEYPOINTS:
+            raise PrepError(f"--keypoints must be from 0 to {MOST_KEYPOINTS}, not {self.keypoints}.")
+        if not 0 < self.ratio <= 1:
+            raise PrepError(f"--ratio must be above 0 and at most 1, not {self.ratio:g}.")
+
+    def describe(self, raw: Source) -> Dataset:
+        stereo = (field for field in fields.STEREO if self.keypoints or field != fields.MATCHES)
+        stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *stereo)
+        splits = "Eigen test drives, SHA-256 of the other drives' names, and the folders of Stereo 2015"
+        tile = (512, 1392) if raw.find(r"([^/]+_extract/image_0\d)/data", r"(\d+)\.png") else (376, 1242)
+        return Dataset(stored, Depth(self.scale), tile, (1024, 2784), splits)
+
+    def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
+        folder = rf"({DATE}_drive_\d+_(?:sync|extract))"
+        lefts, rights = (find(raw, f"{folder}/image_{c}/data", r"(\d+)", "jpe?g", "png") for c in PAIRS[self.cameras])
+        days = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
+        for key, photo in (rights | lefts).items():
+            drive, _, kind = key.partition("/")[0].rpartition("_")
+            if not (calibration := days.get(key[:10])):
+                yield Note(f"The pairs of {key[:10]} have no cameras and no F. Download {key[:10]}_calib.zip.")
+                if kind == "extract":
+                    yield Skip(key, "no calibration to undistort it with", photo.name)
+                    continue
+            # One name for both forms of a drive, and the one that the recipe `kitti` gives it.
+            scene = f"{drive}_sync"
+            split = "test" if drive in EIGEN_TEST_DRIVES else "val" if split_by_scene(scene) == "val" else "train"
+            files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
+            yield Item(key, scene, split, files, kind)
+        if self.cameras == "colour":
+            yield from self._scan_2015(raw, beside_drives=bool(lefts))
+
+    def _scan_2015(self, raw: Source, beside_drives: bool) -> Iterator[Item | Note]:
+        lefts, rights, maps = (
+            find(raw, f"(training|testing)/{folder}", r"(\d{6}_1[01])", "png")
+            for folder in ("image_2", "image_3", "disp_occ_0")
+        )
+        calibrations = find(raw, "(training|testing)/calib_cam_to_cam", r"(\d{6})", "txt")
+        if lefts and beside_drives:
+            yield Note("Stereo 2015 was cut from the raw drives, so its `train` may show streets of a held-out drive.")
+        for key in lefts | rights | maps:
+            scene = key[:-3]
+            if not (calibration := calibrations.get(scene)):
+                yield Note("Stereo 2015 has no depth and no F without data_scene_flow_calib.zip. Download it.")
+            files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
+            split = "train" if key.startswith("training") else "test"
+            yield Item(key, scene, split, files | {"disparity": maps.get(key)}, "sync")
+
+    def convert(self, files: Files) -> Sample:
+        left, right = (files.read(role, images.rgb) for role in self.needs)
+        pair, size, sample = PAIRS[self.cameras], size_of(left), Sample()
+        if files.data == "extract":
+            rig, lenses = files.read("calibration", lambda data: kitti_rig.unrectified(data, pair, size))
+            left, right = undistorted(left, rig.left, lenses[0]), undistorted(right, rig.right, lenses[1])
+            sample = rig.fields()
+        elif "calibration" in files:
+            rig = files.read("calibration", lambda data: kitti_rig.rectified(data, pair, size))
+            sample = rig.fields()
+            if "disparity" in files:
+                sample["depth"] = self.scale.encode(rig.depth(files.read("disparity", images.counts) / 256))
+        if self.keypoints:
+            sample["matches"] = matching.sift_matches(left, right, self.keypoints, self.ratio)
+        return sample | {"rgb": left, "rgb_right": right}
