@@ -41,8 +41,6 @@ class Diw(Recipe):
         lists = annotations(raw)
         if lists.keys() - {"test"} == {"train_val"}:
             yield Note("No DIW_train.csv or DIW_val.csv was found, so all of DIW_train_val is train.")
-        photos = {folder: raw.find(f"DIW_{folder}", r"(.+)\.thumb") for folder in ("train_val", "test")}
-        photos = {folder: {stem.lower(): file for stem, file in files.items()} for folder, files in photos.items()}
         # DIW_train_val.csv repeats the records of its two parts.
         whole = lists.pop("train_val", None)
         parts = {split: (file.name, file.read(diw.records)) for split, file in lists.items()}
@@ -52,6 +50,8 @@ class Diw(Recipe):
                 for stem in records:
                     rest.pop(stem, None)
             parts["unlisted" if "train" in parts else "train"] = whole.name, rest
+        photos = {folder: raw.find(f"DIW_{folder}", r"(.+)\.thumb") for folder in ("train_val", "test")}
+        photos = {folder: {stem.lower(): file for stem, file in files.items()} for folder, files in photos.items()}
         shared = 0
         while parts:
             split = next(iter(parts))

@@ -57,8 +57,8 @@ class Eden(Recipe):
         return {f"{scene}/{light.lower()}/{frame.upper()}": file for (scene, light, frame), file in parts}
 
     def _typed(self, raw: Source, field: Field) -> Field:
-        """The field at the precision of its first sound file."""
-        for _, file in sorted(self._find(raw, field.name).items()):
+        """The field at the precision of the first sound one among its first files."""
+        for _, file in sorted(self._find(raw, field.name).items())[:20]:
             with contextlib.suppress(Damaged):
                 dtype = file.read(partial(eden.layer, variable=self._pattern(field.name).variable, channels=3)).dtype
                 return field if dtype == field.dtype else field.but(dtype=dtype.name, codec="shuffle")

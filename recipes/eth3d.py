@@ -47,7 +47,6 @@ class Eth3d(Recipe):
 
     name = "eth3d"
     layout = "<scene>/{images,ground_truth_depth}/dslr_images/<stem>.JPG, or <scene>_1l/{im0.png,disp0GT.pfm}"
-    memory = 1.5e9
 
     near: Annotated[float, Option("Clip nearer depth to this, in metres.")] = 0.0
     far: Annotated[float, Option("Clip farther depth to this, in metres.")] = 50.0

@@ -32,7 +32,6 @@ class Lsar(Recipe):
     layout = (
         "<scene>/<output>/real/<stem>.png and <stem>_texture_depth.txt.gz, or lsar_<stem>/pinhole/distance_crop.pfm"
     )
-    memory = 1.5e9
     terrain = ("mountain", "snow")
 
     near: Annotated[float, Option("Distance that maps to 0, in metres.")] = 0.0

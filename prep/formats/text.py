@@ -1,5 +1,6 @@
 """Lists and tables in text files, whatever their line ends, byte-order mark and spacing."""
 
+import io
 import math
 from collections.abc import Iterator, Sequence
 
@@ -9,12 +10,11 @@ from prep.errors import Damaged
 def lines(data: bytes) -> Iterator[tuple[int, str]]:
     """Number and stripped text of each line that is neither blank nor a # comment."""
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Damaged("not UTF-8 text", f"byte {error.start}; save it as UTF-8") from None
-    for number, line in enumerate(text.splitlines(), 1):
-        if (line := line.strip()) and not line.startswith("#"):
-            yield number, line
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1):
+            if (line := line.strip()) and not line.startswith("#"):
+                yield number, line
+    except UnicodeDecodeError:
+        raise Damaged("not UTF-8 text", "save it as UTF-8") from None
 
 
 def rows(data: bytes) -> Iterator[tuple[int, list[str]]]:
