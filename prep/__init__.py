@@ -9,11 +9,23 @@ if TYPE_CHECKING:
     from prep.engine.masking import add_masks
     from prep.engine.run import run
     from prep.engine.verification import verify
+    from prep.evaluation.run import evaluate
     from prep.manifest.diff import diff
     from prep.store.reader import Store, open
 
 __version__ = "0.1.0"
-__all__ = ["DamagedStore", "PrepError", "Store", "TooManyRejected", "add_masks", "diff", "open", "run", "verify"]
+__all__ = [
+    "DamagedStore",
+    "PrepError",
+    "Store",
+    "TooManyRejected",
+    "add_masks",
+    "diff",
+    "evaluate",
+    "open",
+    "run",
+    "verify",
+]
 
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
 _HOMES = {
@@ -22,6 +34,7 @@ _HOMES = {
     "run": "prep.engine.run",
     "add_masks": "prep.engine.masking",
     "verify": "prep.engine.verification",
+    "evaluate": "prep.evaluation.run",
     "diff": "prep.manifest.diff",
 }
 

@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperGroup
 
 import prep
-from prep.cli import checks, masks, overview, run
+from prep.cli import checks, evaluate, masks, overview, run, show
 from prep.cli.options import examples
 
 
@@ -47,5 +47,7 @@ app.command(epilog=examples("prep masks lsar --gpu"))(masks.masks)
 app.command(epilog=examples("prep fit-masks my-photos --out my-head.safetensors"))(masks.fit_masks)
 app.command(epilog=examples("prep diff manifests/tum.json", "prep diff old.zarr new.zarr --json"))(checks.diff)
 app.command(epilog=examples("prep verify data/stores/*.zarr"))(checks.verify)
+app.command("eval", epilog=examples("prep eval data/stores/nyu.zarr --predictions predictions/nyu"))(evaluate.evaluate)
+app.command(epilog=examples("prep show data/stores/tum.zarr --html tum.html"))(show.show)
 app.command("list", epilog=examples("PREP_DATA=/scratch/depth prep list"))(overview.list_all)
 app.command(epilog=examples("prep demo /tmp/prep-demo"))(overview.demo)

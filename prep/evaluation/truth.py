@@ -1,5 +1,7 @@
 """What a store's depth can be used for, in training and in evaluation alike."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from prep.errors import PrepError
@@ -30,7 +32,7 @@ def needs_terrain(store: Store, positions: Array, opt_out: str) -> bool:
     return True
 
 
-def no_samples(store: Store, split: str | None, having: list[str], option: str) -> PrepError:
+def no_samples(store: Store, split: str | None, having: Sequence[str], option: str) -> PrepError:
     others = [name for name in ("train", "val", "test") if store.positions(name, having).size]
     remedy = f"Set {option} to {' or '.join(others)}." if others else "No split has one: ask for fewer fields."
     where = f" in the split {split!r}" if split else ""

@@ -1,9 +1,29 @@
 """Training with PyTorch, straight from the stores."""
 
+from prep.evaluation.metrics import Errors, depth_errors, whdr
+from prep.evaluation.predictions import save as save_prediction
+from prep.training import losses
+from prep.training.curriculum import VIUT, Curriculum
 from prep.training.dataset import Dataset
 from prep.training.frame import Frame, Transform
 from prep.training.stereo import RotateZoom
 from prep.training.tensors import collate
 from prep.training.transforms import Crop, Flip, Resize
 
-__all__ = ["Crop", "Dataset", "Flip", "Frame", "Resize", "RotateZoom", "Transform", "collate"]
+__all__ = [
+    "VIUT",
+    "Crop",
+    "Curriculum",
+    "Dataset",
+    "Errors",
+    "Flip",
+    "Frame",
+    "Resize",
+    "RotateZoom",
+    "Transform",
+    "collate",
+    "depth_errors",
+    "losses",
+    "save_prediction",
+    "whdr",
+]

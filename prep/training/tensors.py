@@ -23,7 +23,7 @@ def mask_name(field: str) -> str:
 
 
 def _zeroed(values: Array, valid: Array) -> Array:
-    # Clearing the bits takes one pass with no branch, which is several times faster than np.where among scattered holes.
+    # Clearing the bits takes one pass with no branch, which beats np.where among scattered holes.
     keep = valid if values.ndim == 2 else valid[..., None]
     return np.asarray(np.multiply(values.view(np.int32), keep)).view(np.float32)
 

@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 
 from prep.errors import PrepError
-from prep.fields import Array, Size
-from prep.geometry import resample
+from prep.fields import STEREO, Array, Size
+from prep.geometry import cameras, epipolar, resample
 from prep.training.frame import Frame
 
 Window: TypeAlias = tuple[slice, slice]
 
 _MAPS = {"rgb", "render", "shading", "albedo", "normals", "depth", "ordinal", "flow", "sky", "terrain"}
 _MONOCULAR = _MAPS | {"segmentation", "instances", "pairs", "intrinsics", "distortion", "pose"}
-_STEREO = {"rgb_right", "intrinsics_right", "relative_pose", "fundamental", "matches"}
+_STEREO = {field.name for field in STEREO}
 # The coefficients whose terms are even in x: p2, the thin prism's along x, and OpenCV's tilt about y.
 _MIRRORED_COEFFICIENTS = {"opencv": (3, 8, 9, 13), "thin_prism_fisheye": (3, 6)}
 
@@ -84,16 +84,11 @@ class Crop:
         """Move everything else, in a frame whose per-pixel arrays are already cut to `window`."""
         frame.allow_only(_MONOCULAR | _STEREO, self)
         (top, height), (left, width) = ((part.start, part.stop - part.start) for part in window)
-        old, new = frame.arrays, {}
-        for name in old.keys() & {"intrinsics", "intrinsics_right"}:
-            new[name] = old[name] - [[0, 0, left], [0, 0, top], [0, 0, 0]]
-        if "fundamental" in old:
-            back = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
-            moved = back.T @ old["fundamental"] @ back
-            new["fundamental"] = moved * (np.linalg.norm(old["fundamental"]) / np.linalg.norm(moved))
-        if "matches" in old:
-            matches = old["matches"] - np.array([left, top] * 2, old["matches"].dtype)
-            new["matches"] = matches[((matches >= -0.5) & (matches < np.array([width, height] * 2) - 0.5)).all(axis=1)]
+        old, shift = frame.arrays, cameras.intrinsics(1, 1, -left, -top)
+        new = {name: shift @ old[name] for name in old.keys() & {"intrinsics", "intrinsics_right"}}
+        new |= epipolar.moved(old, shift, shift)
+        if "matches" in new:
+            new["matches"] = epipolar.within(new["matches"], (height, width))
         if "pairs" in old:
             pairs = old["pairs"] - np.array([top, left, top, left, 0], np.int32)
             new["pairs"] = pairs[((pairs[:, :4] >= 0) & (pairs[:, :4] < [height, width] * 2)).all(axis=1)]
@@ -130,7 +125,7 @@ class Flip:
         if "pairs" in old:
             new["pairs"] = (old["pairs"] * [1, -1, 1, -1, 1] + [0, last, 0, last, 0]).astype(np.int32)
         if "intrinsics" in old:
-            new["intrinsics"] = np.array([[-1, 0, last], [0, 1, 0], [0, 0, 1]]) @ old["intrinsics"] * [-1, 1, 1]
+            new["intrinsics"] = cameras.intrinsics(-1, 1, last, 0) @ old["intrinsics"] * [-1, 1, 1]
         if "pose" in old:
             new["pose"] = old["pose"] * np.outer([-1, 1, 1, 1], [-1, 1, 1, 1])
         if "distortion" in old:
