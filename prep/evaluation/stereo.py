@@ -11,6 +11,8 @@ import cv2
 import numpy as np
 
 from prep.errors import PrepError
+from prep.evaluation import predictions as files
+from prep.evaluation.truth import no_samples
 from prep.fields import Array
 from prep.geometry import epipolar
 from prep.store.reader import Store
@@ -104,11 +106,12 @@ def _scores(fundamental: Array, matches: Array) -> list[float]:
     return row
 
 
-def _predicted(path: Path) -> Array:
+def _predicted(folder: Path, id: str) -> Array:
+    matrix = files.load(folder, id)
     try:
-        return epipolar.normalised(np.load(path, allow_pickle=False), "fbn")
-    except (OSError, ValueError, TypeError, EOFError, PrepError) as error:
-        raise PrepError(f"Cannot use {path}: {error} Save a 3 x 3 matrix there with numpy.save.") from None
+        return epipolar.normalised(matrix, "fbn")
+    except PrepError as error:
+        raise PrepError(f"Cannot use {files.path(folder, id)}. {error} Write it again.") from None
 
 
 def evaluate(
@@ -123,14 +126,13 @@ def evaluate(
             where = f"the split {split} of {store.location}" if split else store.location
             raise PrepError(f"{len(unknown):,} of the ids are not in {where}, such as {unknown[0]!r}. Correct them.")
         chosen = sorted(set(ids))
-    if not chosen:
-        raise PrepError(f"{store.location} has no pairs in the split {split!r}. Choose another with --split.")
-    stereo = {store.ids[position] for position in store.positions(split, ["fundamental"])}
+    if not (stereo := {store.ids[position] for position in store.positions(split, ["fundamental"])}):
+        raise no_samples(store, split, ["fundamental"], "--split")
     pairs = [id for id in chosen if id in stereo]
-    paths = {id: Path(predictions, f"{id}.npy") for id in pairs} if predictions else {}
-    if missing := [path for path in paths.values() if not path.is_file()]:
-        raise PrepError(f"{len(missing):,} prediction(s) are missing, such as {missing[0]}. Each pair needs one.")
-    predicted = {id: _predicted(path) for id, path in paths.items()}
+    predicted = {}
+    if predictions:
+        files.check_complete(predictions, pairs)
+        predicted = {id: _predicted(predictions, id) for id in pairs}
 
     rows, etr = dict[str, list[list[float]]](), []
     for id in pairs:
