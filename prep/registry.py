@@ -17,7 +17,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
-from prep import recipes
 from prep.errors import PrepError
 from prep.locations import Location, absolute, default_store
 from prep.recipe import Option, Recipe
@@ -39,7 +38,9 @@ def flag(name: str) -> str:
 
 
 def built_in() -> list[str]:
-    return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(recipes.__path__))
+    return sorted(
+        module.name.replace("_", "-") for module in pkgutil.iter_modules(import_module("prep.recipes").__path__)
+    )
 
 
 def names() -> list[str]:
@@ -61,7 +62,7 @@ def find(name: str) -> type[Recipe]:
         return _defined_in(import_module(f"prep.recipes.{name.replace('-', '_')}"), name)
     for point in entry_points(group=ENTRY_POINTS, name=name):
         found = point.load()
-        return _defined_in(found, name) if isinstance(found, ModuleType) else found  # type: ignore[no-any-return]
+        return _defined_in(found, name) if isinstance(found, ModuleType) else found
     close = difflib.get_close_matches(name.lower(), names(), 1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise PrepError(f"There is no recipe {name!r}.{hint} Choose from {', '.join(names())}, or give a .py file.")

@@ -1,11 +1,15 @@
 import itertools
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import prep
+from prep.cli import main
+from tests import toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -51,3 +55,33 @@ def build(scheduler, tmp_path_factory):
         return prep.open(out)
 
     return run
+
+
+@pytest.fixture
+def raw(tmp_path):
+    """Sixteen toy samples, which make four shards."""
+    return toy.write(tmp_path / "raw")
+
+
+@pytest.fixture
+def run(raw, scheduler):
+    """Runs the toy recipe from `raw` into toy.zarr."""
+
+    def run(recipe=toy.Toy, **options):
+        return prep.run(recipe, **{"raw": raw, "out": "toy.zarr", "scheduler": scheduler, "quiet": True} | options)
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, and gives its exit status, output and errors."""
+
+    def cli(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["prep", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
+
+    return cli

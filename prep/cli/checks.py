@@ -1,6 +1,7 @@
 """`prep diff` and `prep verify`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,9 @@ def diff(
     a: Annotated[str, typer.Argument(metavar="A", help="A manifest or a store.")],
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="Without it, A is compared with git's HEAD.")] = None,
     as_json: options.Json = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a page, with samples before and after.")
+    ] = None,
 ) -> None:
     """Show which samples differ, and why.
 
@@ -21,6 +25,12 @@ def diff(
     from prep.report import changes, units
 
     difference = prep.diff(a, b)
+    if html:
+        from prep.report import markup, pages
+
+        markup.check_destination(html)
+        both = [a, b] if b and not any(name.endswith(".json") or Path(name).is_file() for name in (a, b)) else []
+        pages.diff(html, difference, list(map(prep.open, both)))
     print(json.dumps(difference.to_json()) if as_json else units.printable("\n".join(changes.lines(difference))))
     raise typer.Exit(int(bool(difference)))
 

@@ -127,8 +127,7 @@ class Build:
             raise PrepError(
                 f"{place} is finished, and an object store cannot replace it safely. Give --out a new prefix."
             )
-        if not self._overwrite:
-            inventory.check_no_strangers(self._workspace.store, self._listed)
+        inventory.check_no_strangers(self._workspace.store, self._listed)
 
     def _convert(self, converter: Converter, folder: Fenced, jobs: list[Job], options: cluster.ClusterOptions) -> None:
         recipe, sizes = converter.recipe, [len(job.items) for job in jobs]

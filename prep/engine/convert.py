@@ -71,8 +71,9 @@ class Converter:
         except Exception as error:
             # Not a rejection: the fault may lie in the recipe or the worker, and the sample be sound.
             where = traceback.extract_tb(error.__traceback__)[-1]
+            file = "its file" if where.filename.startswith("<") else where.filename  # code that came by value
             raise PrepError(
-                f"The recipe {self.recipe.name} failed on {item.id}, at {where.filename}:{where.lineno}, with "
+                f"The recipe {self.recipe.name} failed on {item.id}, at line {where.lineno} of {file}, with "
                 f"{type(error).__name__}: {error}. Its files: {', '.join(f.place for f in item.present().values())}."
             ) from error
         converting = time.perf_counter() - start - files.seconds_reading

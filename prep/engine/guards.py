@@ -44,6 +44,7 @@ def _before_converting(old: Manifest, header: Mapping[str, Any], plan: Plan) -> 
 
 
 def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
+    assert new.table is not None
     before, after = with_status(old.table, "ok"), with_status(new.table, "ok")
     places = pc.index_in(before["id"], value_set=after["id"].combine_chunks())
     if places.null_count:

@@ -85,7 +85,7 @@ def run_all(
     task: Callable[[J, Callable[[int], None]], R],
     jobs: Sequence[J],
     sizes: Sequence[int],
-    bar: AbstractContextManager[Callable[[int], None]],
+    bar: AbstractContextManager[Callable[[int, bool], None]],
     choose: Callable[[], list[str]] | None = None,
 ) -> list[R]:
     """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
@@ -96,7 +96,7 @@ def run_all(
 
     run = uuid.uuid4().hex
     call, packed = _caller(), cloudpickle.dumps(task)
-    waiting, running = deque(range(len(jobs))), dict["Future", int]()
+    waiting, running = deque(range(len(jobs))), dict["Future[Any]", int]()
     results, done, failures = dict[int, R](), dict[int, int](), Counter[int]()
     events: SimpleQueue[Any] = SimpleQueue()
     threads, counted = dict[str, int](), -math.inf
@@ -124,6 +124,7 @@ def run_all(
                 try:
                     event = events.get(timeout=1)
                 except Empty:
+                    show(sum(done.values()), bool(threads))
                     continue
                 if isinstance(event, list | tuple):
                     done[event[0]] = max(event[1], done.get(event[0], 0))
@@ -143,7 +144,7 @@ def run_all(
                             ) from None
                     finally:
                         event.release()
-                show(sum(done.values()))
+                show(sum(done.values()), True)
     finally:
         for future in running:
             future.release()
@@ -152,7 +153,7 @@ def run_all(
     return [results[number] for number in range(len(jobs))]
 
 
-def _answer(future: "Future") -> Any:
+def _answer(future: "Future[Any]") -> Any:
     if future.status == "cancelled":
         raise PrepError("The scheduler has gone, or has cancelled the run. Run the same command again to resume.")
     return future.result()

@@ -1,11 +1,13 @@
 """`prep.run`: from raw data to a finished store and its manifest."""
 
 import dataclasses
+import gc
 import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
 
@@ -43,6 +45,18 @@ def _check_apart(store: str, others: dict[str, str]) -> None:
     for place, option in others.items():
         if Path(os.path.realpath(place)).is_relative_to(store):
             raise PrepError(f"{option} {place} lies inside --out {store}. Give --out a folder of its own.")
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A plan is millions of small objects and no cycles. Collecting while they are made takes half of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _header(plan: planning.Plan, limit: int | None) -> dict[str, Any]:
@@ -113,6 +127,7 @@ def run(
     with stoppable():
         own_splits = splitting.read(splits) if splits else None
 
+        @_without_collection()
         def scan() -> planning.Plan:
             source = Source(roots, copies)
             if source.dead_links:
@@ -126,6 +141,7 @@ def run(
         record.check_destination(manifest_path)
         for root in roots:
             Source.check_exists(root)
+        workspace.check_is_store()
         with workspace.locked():
             build = Build(workspace, overwrite, progress)
             plan = scan()

@@ -44,13 +44,14 @@ def _settings(path: Path) -> dict[str, Any]:
 @contextmanager
 def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
     import dask.config
+    from distributed.deploy.spec import ProcessInterface
     from distributed.utils import get_ip_interface
 
     path = Path(options.slurm or "")
     settings = _settings(path)
     try:
         import cryptography  # noqa: F401
-        from dask_jobqueue import SLURMCluster
+        from dask_jobqueue.slurm import SLURMCluster, SLURMJob
     except ImportError:
         raise PrepError('--slurm needs the extra `slurm`. In a checkout of prep, run: pip install ".[slurm]"') from None
     if not shutil.which("sbatch"):
@@ -60,7 +61,7 @@ def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
         f"export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON={shlex.quote(str(WORKER_ENVIRONMENT))}",
         *(f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")),
     ]
-    settings = {"processes": settings["cores"], "job_name": "prep", "shared_temp_directory": "."} | settings
+    settings = {"processes": settings["cores"], "job_name": "prep", "shared_temp_directory": str(Path.cwd())} | settings
     settings["job_script_prologue"] = [*exports, *settings.get("job_script_prologue", [])]
     settings["worker_extra_args"] = [
         *("--interface", shlex.quote(settings.pop("worker_interface", interface))),
@@ -68,6 +69,21 @@ def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
         *settings.get("worker_extra_args", []),
     ]
     scheduler = {"host": get_ip_interface(interface), "dashboard_address": options.dashboard_address}
+    refusals: list[Exception] = []
+
+    class Job(SLURMJob):  # type: ignore[misc]
+        async def start(self) -> None:
+            """Dask would only log a refusal by sbatch, and then wait for ever."""
+            try:
+                await super().start()
+            except (RuntimeError, ValueError) as error:
+                refusals.append(error)
+                await ProcessInterface.start(self)
+
+        async def close(self) -> None:
+            await super().close()
+            await ProcessInterface.close(self)
+
     with ExitStack() as stack:
         # Dask would make the link from the scheduler's address, where the dashboard does not listen.
         host = options.dashboard_address.rpartition(":")[0]
@@ -75,11 +91,13 @@ def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
         try:
             with starting():
                 cluster = SLURMCluster(
-                    **settings, security=True, scheduler_options=scheduler, silence_logs=logging.CRITICAL
+                    **settings, job_cls=Job, security=True, scheduler_options=scheduler, silence_logs=logging.CRITICAL
                 )
                 stack.enter_context(cluster)
             cluster.scale(options.workers)
-            cluster.sync(cluster._correct_state)  # scale alone would only log a refusal by sbatch, and wait for ever
+            cluster.sync(cluster._correct_state)
+            if refusals:
+                raise refusals[0]
         except (OSError, RuntimeError, ValueError, TypeError) as error:
             raise PrepError(f"Cannot start workers from --slurm {path}: {error}") from None
         yield cluster

@@ -8,7 +8,7 @@ import prep
 from prep import demo, locations
 from prep.engine import cluster
 from prep.errors import PrepError
-from prep.report import summary, units
+from prep.report import pages, summary, units
 from prep.report.progress import Progress
 
 _MARK = "made-by-prep-demo"
@@ -30,7 +30,7 @@ def tour(folder: Path | None, workers: int | None, dashboard: str | None) -> Ite
     options, say, stores = cluster.ClusterOptions(workers, dashboard=dashboard), Progress().say, []
     _claim(folder)
     with cluster.connect(options, cluster.worker_count(2.5e9, 4), say) as client:
-        address = client.scheduler.address
+        address = client.scheduler_info()["address"]
         for name in demo.NAMES:
             raw, store, manifest = (
                 folder / "raw" / name,
@@ -63,4 +63,6 @@ def tour(folder: Path | None, workers: int | None, dashboard: str | None) -> Ite
         ]
     if faults := [str(verdict) for verdict in verdicts if not verdict.ok]:
         raise prep.DamagedStore("\n".join(faults))
+    pages.show(folder / "index.html", list(map(prep.open, stores)))
     yield f"All {len(stores)} stores verify. They are in {units.path(folder / 'stores')}."
+    yield f"See them: {(folder / 'index.html').absolute().as_uri()}"

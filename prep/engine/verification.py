@@ -81,7 +81,7 @@ class _Inspection:
             and (manifest_path or os.path.isfile(path))
             and (found := compare(Manifest.load(path), self.manifest))
         ):
-            self.problems.append(Problem("\n    ".join([f"differs from {path}:", *changes.lines(found)]), []))
+            self.problems.append(Problem("\n    ".join([f"differs from {path}:", *changes.lines(found)]), found.ids()))
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:
@@ -97,7 +97,7 @@ class _Inspection:
         found = pool.run_all(client, "verify", _check_files, [(self.folder, batch) for batch in batches], sizes, bar)
         faults = {name: fault for some in found for name, fault in some.items()}
         jobs = dict(self._damaged_shards(faults))
-        silent = contextlib.nullcontext(lambda _: None)
+        silent = contextlib.nullcontext(lambda *_: None)
         hit = pool.run_all(client, "verify-samples", _samples_hit, list(jobs.values()), [0] * len(jobs), silent)
         ids = dict(zip(jobs, hit, strict=True))
         self.problems += (Problem(fault, ids.get(name, [])) for name, fault in faults.items())

@@ -43,6 +43,11 @@ class Workspace:
             raise PrepError(f"{place} is not a store of prep's, and will not be replaced. Give --out a new name.")
         return None
 
+    def check_is_store(self) -> None:
+        """Before a lock is put beside something of the user's."""
+        with contextlib.suppress(DamagedStore):
+            self.attributes()
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         place = self.store.location

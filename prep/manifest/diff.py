@@ -46,6 +46,11 @@ class Difference:
         parts = (self.recipe, self.options, self.masks, self.statistics, self.totals, self.moved, self.changed)
         return any(parts) or bool(len(self.added) or len(self.removed))
 
+    def ids(self) -> list[str]:
+        """Every sample that was added, removed, moved or changed."""
+        groups = (self.added, self.removed, *self.moved.values(), *(group.ids for group in self.changed))
+        return sorted({id for group in groups for id in group.to_pylist()})
+
     def to_json(self) -> dict[str, Any]:
         """Only what differs. Where there are changes to list, it has `added`, `removed`, `moved` and `changed`."""
         record = {

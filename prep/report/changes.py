@@ -6,20 +6,15 @@ from typing import Any
 import pyarrow as pa
 
 from prep.manifest.diff import MASKS, OPTION, VERSION, Difference
+from prep.report import units
 
 _EXAMPLES = 3
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(str, value))
-    if isinstance(value, str) and len(value) == 64:
-        return value[:12]
-    return "none" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
 def _steps(changes: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}: {_value(before)} -> {_value(after)}" for name, (before, after) in changes.items())
+    return ", ".join(
+        f"{name}: {units.value(before)} -> {units.value(after)}" for name, (before, after) in changes.items()
+    )
 
 
 def _samples(ids: pa.Array) -> str:

@@ -31,7 +31,7 @@ class Result:
     def of(
         cls, store: str, folder: Folder, path: Path, before: Manifest | None, after: Manifest, worked: int, start: float
     ) -> "Result":
-        sizes, difference = folder.sizes(), before and compare(before, after)
+        sizes, difference = folder.sizes(), compare(before, after) if before else None
         return cls(store, path, after, difference, worked, sum(sizes.values()), len(sizes), time.perf_counter() - start)
 
     def __str__(self) -> str:

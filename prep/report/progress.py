@@ -20,19 +20,20 @@ class Progress:
             print(text, file=sys.stderr, flush=True)
 
     @contextmanager
-    def bar(self, label: str, total: int, unit: str = "samples") -> Iterator[Callable[[int], None]]:
+    def bar(self, label: str, total: int, unit: str = "samples") -> Iterator[Callable[[int, bool], None]]:
+        """Gives a function of how much is done, and whether any worker is there to do the rest."""
         start = logged = time.monotonic()
 
-        def status(done: int) -> str:
+        def status(done: int, working: bool) -> str:
             rate = done / max(time.monotonic() - start, 1e-3)
             pace = f", {rate:,.1f}/s, {duration((total - done) / rate)} left" if done else ""
-            return f"{done:,} of {total:,} {unit}{pace}"
+            return f"{done:,} of {total:,} {unit}{pace if working else ', waiting for a worker to join'}"
 
-        def log(done: int) -> None:
+        def log(done: int, working: bool) -> None:
             nonlocal logged
             if time.monotonic() - logged > _LOG_SECONDS:
                 logged = time.monotonic()
-                self.say(f"{label}: {status(done)}")
+                self.say(f"{label}: {status(done, working)}")
 
         if self.quiet or not sys.stderr.isatty():
             self.say(f"{label}: {total:,} {unit} to do")
@@ -43,5 +44,5 @@ class Progress:
         name, figures = (progress.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[s]}"))
         screen = console.Console(stderr=True)
         with progress.Progress(name, progress.BarColumn(), figures, console=screen, redirect_stdout=False) as display:
-            task = display.add_task(label, total=total, s=status(0))
-            yield lambda done: display.update(task, completed=done, s=status(done))
+            task = display.add_task(label, total=total, s=status(0, True))
+            yield lambda done, working: display.update(task, completed=done, s=status(done, working))

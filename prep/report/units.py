@@ -24,3 +24,18 @@ def path(location: str | os.PathLike[str]) -> str:
 def printable(text: str) -> str:
     """Ids and file names come from the data, and must not steer the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def distance(amount: float, metric: bool = True) -> str:
+    if metric and amount >= 999.5:
+        return f"{amount / 1000:.3g} km" if amount < 999.5e3 else f"{amount / 1000:,.0f} km"
+    return f"{amount:.3g} m" if metric else f"{amount:.3g}"
+
+
+def value(setting: object) -> str:
+    """An option's value as it would be typed, and a digest cut short."""
+    if isinstance(setting, list):
+        return ",".join(map(str, setting))
+    if isinstance(setting, str) and len(setting) == 64:
+        return setting[:12]
+    return "none" if setting is None else f"{setting:.12g}" if isinstance(setting, float) else str(setting)

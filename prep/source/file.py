@@ -91,7 +91,7 @@ class File(NamedTuple):
             return data
         try:
             data = isal_zlib.decompressobj(-15).decompress(data, self.size + 1) if self.zipped.deflated else data
-        except isal_zlib.error as error:
+        except isal_zlib.error as error:  # type: ignore[misc]  # its stubs lack the type
             raise Damaged("damaged inside its ZIP", str(error)) from None
         if isal_zlib.crc32(data) != self.zipped.crc:
             raise Damaged("damaged inside its ZIP", "wrong checksum")

@@ -47,9 +47,9 @@ class Scratch:
 
         def gunzip(out: IO[bytes]) -> None:
             try:
-                with reading(archive.path, _BLOCK) as packed, igzip.open(packed) as stream:
+                with reading(archive.path, _BLOCK) as packed, igzip.GzipFile(fileobj=packed) as stream:
                     shutil.copyfileobj(stream, out, _BLOCK)
-            except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
+            except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
                 raise broken(archive.path, error) from None
 
         return self._copy(archive, ".tar", size, gunzip)

@@ -11,16 +11,20 @@ NAME = f"{RECORDS}/files.json"
 
 
 def to_bytes(files: Mapping[str, Fingerprint]) -> bytes:
-    return json.dumps(files, sort_keys=True).encode()
+    checksum = fingerprint(json.dumps(files, sort_keys=True).encode()).digest
+    return json.dumps({"checksum": checksum, "files": files}, sort_keys=True).encode()
 
 
 def read(folder: Folder) -> dict[str, Fingerprint]:
     """The inventory, which here lists itself too."""
     try:
         data = folder.read(NAME)
-        return {name: Fingerprint(*found) for name, found in json.loads(data).items()} | {NAME: fingerprint(data)}
-    except (FileNotFoundError, ValueError, TypeError, AttributeError):
-        raise DamagedStore(f"{folder.location}/{NAME} is missing or unreadable.") from None
+        files = {name: Fingerprint(*found) for name, found in json.loads(data)["files"].items()}
+        if to_bytes(files) == data:
+            return files | {NAME: fingerprint(data)}
+    except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
+        pass
+    raise DamagedStore(f"{folder.location}/{NAME} is missing or damaged.")
 
 
 def strangers(present: Mapping[str, int], listed: Mapping[str, Fingerprint]) -> list[str]:

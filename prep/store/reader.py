@@ -1,5 +1,6 @@
 """`prep.open`: a finished store as a sequence of samples."""
 
+import html
 import operator
 import os
 import warnings
@@ -73,6 +74,12 @@ class Store:
 
     def __repr__(self) -> str:
         return f"<prep store {self.location}: {len(self):,} samples of {', '.join(self.fields)}>"
+
+    def _repr_html_(self) -> str:
+        """What `prep show` prints, for notebooks."""
+        from prep.report import overview
+
+        return f"<pre>{html.escape(overview.text(self.location, self.folder))}</pre>"
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -1,0 +1,37 @@
+"""Which samples a page shows: first those most likely to be wrong, then some from all over the store."""
+
+import numpy as np
+import pyarrow as pa
+
+from prep.fields import Array
+from prep.manifest.record import column
+
+COLUMNS = ("id", "status", "depth_pixels", "valid_pixels", "sky_pixels", "clipped_pixels", "sky_agreement")
+
+
+def chosen(held: pa.Table, each: int, ordinary: int) -> dict[str, str]:
+    """Ids, with the reason for showing each. `held` is the manifest's table of the written samples."""
+
+    def values(name: str) -> Array:
+        return np.asarray(column(held, name).to_numpy(), float)
+
+    # Sky is no fault, so it counts neither way.
+    ground = np.maximum(values("depth_pixels") - np.nan_to_num(values("sky_pixels")), 1)
+    valid, clipped, skyline = (
+        values("valid_pixels") / ground,
+        values("clipped_pixels") / ground,
+        values("sky_agreement"),
+    )
+    rankings = (
+        ("Least valid pixels: {:.1%} outside the sky", valid, 1 - valid),
+        ("Most clipped: {:.1%} outside the sky", clipped, clipped),
+        ("Worst skyline agreement: {:.0%}", skyline, 1 - skyline),
+    )
+    reasons: dict[int, list[str]] = {}
+    for reason, shown, badness in rankings:
+        for row in np.argsort(-badness, kind="stable")[:each].tolist():
+            if badness[row] > 0:
+                reasons.setdefault(row, []).append(reason.format(shown[row]))
+    others = np.setdiff1d(np.arange(len(held)), list(reasons))
+    spread = others[np.linspace(0, len(others) - 1, min(ordinary, len(others))).astype(int)]
+    return {held["id"][row].as_py(): ". ".join(reasons.get(row, [])) for row in [*reasons, *spread.tolist()]}

@@ -1,0 +1,146 @@
+"""`prep masks` on a store, with the shipped head."""
+
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pytest
+import torch
+import zarr
+
+import prep
+from prep import demo
+from prep.engine import masking, pool
+from prep.manifest.record import Manifest
+from tests.support import flip_bit, snapshot, start, until
+
+no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alps")
+    demo.generate("geopose3k", folder, scenes=5, size=(128, 256))
+    return folder
+
+
+@pytest.fixture
+def alps(generated, tmp_path, scheduler):
+    """Converts a copy of the generated photos into alps.zarr, and again whenever it is called."""
+    shutil.copytree(generated, "photos")
+
+    def convert(**options):
+        return prep.run("geopose3k", "photos", "alps.zarr", scheduler=scheduler, quiet=True, **options)
+
+    convert()
+    return convert
+
+
+@pytest.fixture
+def mask(scheduler):
+    return lambda **options: prep.add_masks("alps.zarr", **{"scheduler": scheduler, "quiet": True} | options)
+
+
+def terrains():
+    return {sample["id"]: sample.get("terrain") for sample in prep.open("alps.zarr")}
+
+
+def test_masks_are_added_and_redone_without_reconverting(alps, mask, scheduler):
+    digest, before = Manifest.load("alps.zarr").summary["digest"], snapshot("alps.zarr/depth")
+    first = mask()
+    summary = first.manifest.summary
+    jsonschema.validate(summary, json.loads((Path(__file__).parents[2] / "manifests/schema.json").read_text()))
+    assert summary == Manifest.load("manifests/alps.json").summary and summary["digest"] == digest
+    assert summary["masks"]["classes"] == ["ground", "mountain", "snow", "water"]
+    assert 0.3 < summary["mask_statistics"]["kept_share"] < 1
+    group = zarr.open_group("alps.zarr", mode="r")
+    for row, sample in enumerate(prep.open("alps.zarr")):
+        assert not (sample["terrain"] & np.isnan(sample["depth"])).any()
+        np.testing.assert_array_equal(group["terrain"][row], sample["terrain"])
+    assert mask(scheduler="tcp://127.0.0.1:1").worked == 0
+
+    second = mask(threshold=0.95)
+    assert second.manifest.summary["mask_statistics"]["kept_share"] < summary["mask_statistics"]["kept_share"]
+    assert second.difference.masks == {"threshold": (summary["masks"]["threshold"], 0.95)}
+    assert [(group.fields, group.causes) for group in second.difference.changed] == [(["terrain"], ["mask model"])]
+    assert {k: v for k, v in snapshot("alps.zarr/depth").items() if k != "zarr.json"}.items() <= before.items()
+    assert prep.verify("alps.zarr", scheduler=scheduler, quiet=True).ok
+
+
+def test_masks_survive_a_rerun_and_are_never_stale(alps, mask):
+    mask()
+    before = terrains()
+    assert alps().worked == 0
+    changed, other = (next(Path("photos").rglob(f"{id}/photo.*")) for id in list(before)[:2])
+    shutil.copy(other, changed)
+    result = alps()
+    assert result.worked == 2 and "1 samples need a terrain mask" in str(result)
+    np.testing.assert_equal(terrains(), before | {changed.parent.name: None})
+    assert mask().worked == 1
+    np.testing.assert_equal(terrains()[other.parent.name], before[other.parent.name])
+    assert alps(far=1000, overwrite=True).manifest.summary["masks"] is None
+    assert not Path("alps.zarr/terrain").exists()
+
+
+def test_a_killed_run_leaves_the_store_and_resumes(alps, mask, scheduler):
+    before = snapshot("alps.zarr")
+    process = start("masks", "alps.zarr", "--workers", 1)
+    until(lambda: process.poll() is not None or list(Path("alps.zarr.prep-masks/_prep").glob("shard-*.parquet")))
+    process.kill()
+    process.communicate()
+    assert snapshot("alps.zarr") == before
+    assert mask().worked < 5 and all(terrain is not None for terrain in terrains().values())
+    assert prep.verify("alps.zarr", scheduler=scheduler, quiet=True).ok
+    assert not Path("alps.zarr.prep-masks").exists()
+
+
+def test_a_damaged_store_is_not_masked(alps, mask):
+    flip_bit("alps.zarr/rgb/c.0.0.0.0")
+    with pytest.raises(prep.DamagedStore, match="prep verify"):
+        mask()
+
+
+@no_gpu
+def test_gpu_without_one_fails_with_the_reason(alps, mask):
+    with pytest.raises(prep.PrepError, match="--gpu cannot be used: torch"):
+        mask(gpu=True, scheduler=None)
+    with pytest.raises(prep.PrepError, match=r"no worker has a GPU: on .*, torch"):
+        mask(gpu=True)
+
+
+def test_each_gpu_gets_one_worker(monkeypatch):
+    seen = {"a1": ["A0", "A1"], "a2": ["A0", "A1"], "a3": ["A0", "A1"], "b1": ["B0"], "c1": []}
+    claims = {}
+
+    def ask(client, function, *arguments, workers=()):
+        claims.update(dict.fromkeys(workers, *arguments))
+        return {worker: (gpus, None) for worker, gpus in seen.items()}
+
+    monkeypatch.setattr(pool, "ask", ask)
+    choose = masking._OnePerGpu(None)
+    assert choose() == ["a1", "a2", "b1"] and claims == {"a1": 0, "a2": 1, "b1": 0}
+    del seen["a1"]
+    assert sorted(choose()) == ["a2", "a3", "b1"] and (claims["a2"], claims["a3"]) == (1, 0)
+
+
+def test_tasks_keep_to_the_chosen_workers(scheduler):
+    from distributed import Client, get_worker
+
+    from prep.report.progress import Progress
+
+    with Client(scheduler, set_as_default=False) as client:
+        chosen, bar = min(client.nthreads()), Progress(quiet=True).bar("", 6)
+        ran = pool.run_all(client, "where", lambda *_: get_worker().address, range(6), [1] * 6, bar, lambda: [chosen])
+    assert ran == [chosen] * 6
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_the_gpu_gives_the_masks_of_the_cpu(alps, mask):
+    shutil.copytree("alps.zarr", "gpu.zarr")
+    mask()
+    prep.add_masks("gpu.zarr", gpu=True, quiet=True)
+    on_cpu = terrains()
+    assert np.mean([np.mean(sample["terrain"] == on_cpu[sample["id"]]) for sample in prep.open("gpu.zarr")]) > 0.995
