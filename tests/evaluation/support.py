@@ -1,0 +1,55 @@
+"""Stores that hold exactly the arrays that a test gives."""
+
+import io
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from prep import fields
+from prep.geometry.curves import Curve, Depth
+from prep.recipe import Dataset, Item, Recipe
+
+METRES = Depth(Curve())
+KNOWN = {f.name: f for f in (*fields.STEREO, *reversed(vars(fields).values())) if isinstance(f, fields.Field)}
+KNOWN["depth"] = fields.DEPTH
+
+
+def with_own_terrain(build, *arguments, **options):
+    """Build a recipe that gives `terrain` itself, and so has none of the figures that `prep masks` records."""
+    with mock.patch("prep.manifest.record._mask_statistics", return_value=None):
+        return build(*arguments, **options)
+
+
+def store_of(
+    build, samples, depth=METRES, *, recipe="given", terrain=(), info=None, tile=(16, 16), types=(), **options
+):
+    """`samples` maps ids to arrays, with depth as distance. A sample is in `test` unless it has a "split"."""
+    known = KNOWN | {field.name: field for field in types}
+    stored = tuple(known[name] for name in sorted({name for s in samples.values() for name in s} - {"split"}))
+    splits = {id: sample.get("split", "test") for id, sample in samples.items()}
+    raw = Path(tempfile.mkdtemp(dir="."))
+    for number, sample in enumerate(samples.values()):
+        arrays = {name: np.asarray(values, known[name].dtype) for name, values in sample.items() if name != "split"}
+        arrays |= {"depth": depth.curve.encode(sample["depth"])} if "depth" in arrays else {}
+        np.savez(raw / f"{number}.npz", **arrays)
+
+    @dataclass(frozen=True)
+    class Given(Recipe):
+        name, needs = recipe, ("arrays",)
+
+        def describe(self, raw):
+            return Dataset(stored, depth, tile, (512, 1280), info=info or {})
+
+        def scan(self, raw):
+            files = raw.find("", r"(\d+)\.npz")
+            for number, (id, split) in enumerate(splits.items()):
+                yield Item(id, id, split, {"arrays": files[str(number)]})
+
+        def convert(self, files):
+            return files.read("arrays", lambda data: dict(np.load(io.BytesIO(data))))
+
+    Given.terrain = terrain
+    return with_own_terrain(build, Given, raw.resolve(), **options)

@@ -1,0 +1,59 @@
+import math
+
+import cv2
+import numpy as np
+import pytest
+
+from prep import PrepError
+from prep.evaluation.metrics import Errors, depth_errors, whdr
+from prep.evaluation.truth import ray_length
+from prep.geometry import cameras
+
+
+def test_depth_errors_match_values_worked_out_by_hand():
+    # The ratios are 1.25, which is not over the first threshold, then 1.5, 1.6 and 10.
+    errors = depth_errors([[5, 3, 5], [1, 7, 7]], [[4, 2, 8], [10, np.nan, 0]])
+    assert errors.rms == pytest.approx(math.sqrt((1 + 1 + 9 + 81) / 4))
+    assert errors.rel == pytest.approx((0.25 + 0.5 + 0.375 + 0.9) / 4)
+    assert errors.log10 == pytest.approx(math.log10(30) / 4)
+    assert errors.delta_over == (75, 50, 25)
+    assert errors.delta_within == (25, 50, 75)
+
+
+def test_the_mean_is_over_images_and_not_pixels():
+    mean = Errors.mean([depth_errors([2.0], [1.0]), depth_errors([4.0] * 9, [4.0] * 9)])
+    assert (mean.rms, mean.rel, mean.delta_over) == (0.5, 0.5, (50, 50, 50))
+
+
+@pytest.mark.parametrize(
+    ("prediction", "truth"),
+    [([1.0, 2], [[1.0, 2]]), ([0.0], [1.0]), ([np.nan], [1.0]), ([1.0], [np.nan]), (np.ones((2, 2, 2)),) * 2],
+)
+def test_what_has_no_score_is_refused(prediction, truth):
+    with pytest.raises(PrepError):
+        depth_errors(prediction, truth)
+
+
+def test_whdr_counts_wrong_orders_and_ties_but_not_padding():
+    right, also_right, wrong, tie = [0, 1, 0, 0, 1], [0, 0, 1, 0, -1], [1, 0, 0, 1, -1], [1, 0, 1, 1, 1]
+    assert whdr([[1, 2], [3, 3]], [right, also_right, right, wrong, tie, [0] * 5]) == 0.4
+
+
+def test_ray_length_undoes_both_lens_models():
+    k, points = cameras.intrinsics(500, 510, 320, 240), np.random.default_rng(0).uniform(-0.5, 0.5, (50, 3))
+    points[:, 2] = 1
+    lengths = np.linalg.norm(points, axis=1)
+    lens = np.array([0.262383, -0.953104, -0.005358, 0.002628, 1.163314])
+    x, y = cv2.projectPoints(points, np.zeros(3), np.zeros(3), k, lens)[0][:, 0].T
+    assert ray_length({"intrinsics": k, "distortion": lens}, "opencv", y, x) == pytest.approx(lengths)
+    with pytest.raises(PrepError, match="camera model"):
+        ray_length({"intrinsics": k, "distortion": lens}, None, y, x)
+
+    k1, k2, p1, p2, k3, k4, sx, sy = lens = np.array([0.21, 0.2, 1e-3, -2e-3, -0.16, 0.4, 3e-3, -1e-3])
+    radius = np.hypot(*points.T[:2])
+    u, v = points.T[:2] * np.arctan(radius) / radius
+    s = u * u + v * v
+    g = 1 + k1 * s + k2 * s**2 + k3 * s**3 + k4 * s**4
+    x = 500 * (u * g + 2 * p1 * u * v + p2 * (s + 2 * u * u) + sx * s) + 320
+    y = 510 * (v * g + 2 * p2 * u * v + p1 * (s + 2 * v * v) + sy * s) + 240
+    assert ray_length({"intrinsics": k, "distortion": lens}, "thin_prism_fisheye", y, x) == pytest.approx(lengths)
