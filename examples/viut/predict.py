@@ -3,9 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from prep import PrepError
@@ -15,19 +17,30 @@ from . import checkpoint
 from .model import Config, ViUT
 
 
+def depth(model: ViUT, photo: Tensor, window: Sequence[int]) -> Tensor:
+    """The mean over overlapping windows of the training crops' shape and scale, as the model has seen no other."""
+    scale = max(want / have for want, have in zip(window, photo.shape[1:], strict=True))
+    size = [round(side * scale) for side in photo.shape[1:]]
+    photo = functional.interpolate(photo[None], size, mode="bilinear", antialias=True)
+    total, counts = photo.new_zeros(size), photo.new_zeros(size)
+    starts = ([*range(0, side - span, span // 4), side - span] for side, span in zip(size, window, strict=True))
+    for top, left in product(*starts):
+        rows, columns = slice(top, top + window[0]), slice(left, left + window[1])
+        total[rows, columns] += model(photo[..., rows, columns], "depth")[0, 0].log()
+        counts[rows, columns] += 1
+    return (total / counts).exp()
+
+
 @torch.no_grad()
 def predict(run: Path, store: str, out: Path, split: str) -> None:
     notes, device = checkpoint.notes(run), "cuda" if torch.cuda.is_available() else "cpu"
     model = ViUT(Config(**notes["config"])).to(device).eval()
     checkpoint.load(run, model)
+    window = [notes["size"]] * 2 if isinstance(notes["size"], int) else notes["size"]
     photos = Dataset(store, split, ["rgb"])
     for index in range(len(photos)):
         sample = photos[index]
-        # The scale at which a training crop that covers as much as it can shows the scene.
-        sides = torch.tensor(sample["rgb"].shape[1:])
-        size = (sides * (torch.tensor(notes["size"]) / sides).max()).round().int().tolist()
-        photo = functional.interpolate(sample["rgb"][None].to(device), size, mode="bilinear", antialias=True)
-        save_prediction(out, sample["id"], model(photo, "depth")[0, 0].cpu())
+        save_prediction(out, sample["id"], depth(model, sample["rgb"].to(device), window).cpu())
 
 
 def main(words: Sequence[str] | None = None) -> None:
