@@ -30,7 +30,13 @@ def default_scratch() -> str:
 
 
 def default_manifest(store: Location) -> Path:
-    return Path("manifests", Path(absolute(store)).stem + ".json")
+    return Path("manifests", Path(absolute(store)).name.removesuffix(".zarr") + ".json")
+
+
+def manifest_path(chosen: Location | None, store: Location) -> Path:
+    if chosen and is_url(absolute(chosen)):
+        raise PrepError("--manifest must be a local file. The store holds a copy of it, wherever the store lies.")
+    return Path(chosen).expanduser() if chosen else default_manifest(store)
 
 
 def is_url(location: str) -> bool:

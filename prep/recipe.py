@@ -67,10 +67,14 @@ class Item(NamedTuple):
         names = {role: file.name for role, file in self.present().items()}
         return xxhash.xxh3_64_intdigest(json.dumps([names, self.data]).encode())
 
-    def stamp(self) -> int:
-        """A digest that changes whenever the sample may have, and takes no reading."""
+    def stamp(self, strict: bool = False) -> int:
+        """A digest that changes whenever the sample may have, and takes no reading.
+
+        A ZIP's checksums are the same in a damaged copy and a sound one. A `strict` stamp tells those apart.
+        """
         copies = (copy for file in self.present().values() for copy in (file, *file.twins))
-        return xxhash.xxh3_64_intdigest(" ".join(f"{c.size} {c.stamp}" for c in copies).encode(), self.listing())
+        stamps = (f"{c.size} {c.zipped.crc if c.zipped and not strict else c.stamp}" for c in copies)
+        return xxhash.xxh3_64_intdigest(" ".join(stamps).encode(), self.listing())
 
 
 class Skip(NamedTuple):

@@ -10,6 +10,7 @@ import math
 import os
 import pkgutil
 import sys
+import traceback
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -74,7 +75,12 @@ def _imported(path: Path) -> ModuleType:
         raise PrepError(f"The recipe file {path} does not exist.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Not through the loader, whose bytecode cache misses an edit of the same length within the same second.
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f", at line {lines[-1]}" if lines else ""
+        raise PrepError(f"The recipe file {path} fails to load{where}: {type(error).__name__}: {error}") from error
     return module
 
 

@@ -72,14 +72,14 @@ class Nyu(Recipe):
             if not count == len(scenes) == file.shape(self.depth)[0]:
                 raise Damaged(f"images, scenes and {self.depth} differ in number")
         for number, scene in enumerate(scenes, 1):
-            yield Item(str(number), scene, splits.pop(number, None), {"frames": main}, number - 1)
+            yield Item(str(number), scene, splits.pop(number, None), {"frames": main}, (number - 1, self.depth))
         for number in splits:
             yield Skip(str(number), "in splits.mat, but past the last frame", main.name)
 
     def convert(self, files: Files) -> Sample:
         with files.open("frames") as stream, hdf5.opened(stream) as file:
             names = ["images", self.depth, *(name for name in ("labels", "instances") if name in file)]
-            frame = {name: np.ascontiguousarray(file.array(name, files.data).T) for name in names}
+            frame = {name: np.ascontiguousarray(file.array(name, files.data[0]).T) for name in names}
             if len({values.shape[:2] for values in frame.values()}) > 1:
                 raise Damaged("the arrays of a frame differ in size")
             if frame[self.depth].dtype.kind != "f":

@@ -18,6 +18,7 @@ from prep.geometry.timeline import Trajectory, associate
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, split_by_scene
 from prep.source import Source
 
+_RECORDING = re.compile(rb"# file: '(\w+)\.bag'")
 FRAME = (480, 640)
 # The download holds no intrinsics. These are fx, fy, cx, cy, and then k1, k2, p1, p2, k3.
 CAMERAS = {
@@ -84,7 +85,10 @@ class Tum(Recipe):
             depth = depths[sequence].read(frame_list) if sequence in depths else {}
             track = tracks[sequence].read(trajectory) if sequence in tracks else Trajectory({})
             pairs = dict(associate(colour, depth, self.max_difference, self.offset))
-            named = re.search("freiburg[123]", sequence.lower())
+            # One sequence, put or linked at data/raw/tum, has lost its name. The head of its list still has it.
+            title = listing.read(_RECORDING.search) if sequence == self.name else None
+            scene = title[1].decode() if title else sequence
+            named = re.search("freiburg[123]", scene.lower())
             camera = "ros" if self.camera == "ros" else named and named[0]
             if not camera:
                 yield Note(f"{sequence} has no intrinsics, as its name gives no freiburg1, 2 or 3. See --camera.")
@@ -93,7 +97,7 @@ class Tum(Recipe):
             )
             for stamp, (spelt, stem) in colour.items():
                 if stamp not in pairs:
-                    yield Skip(f"{sequence}/{spelt}", unpaired, f"{sequence}/rgb/{stem}.png")
+                    yield Skip(f"{scene}/{spelt}", unpaired, f"{sequence}/rgb/{stem}.png")
                     continue
                 files = {
                     "photo": photos.get(f"{sequence}/{stem}"),
@@ -101,7 +105,7 @@ class Tum(Recipe):
                 }
                 with tracks.get(sequence, listing).blamed():
                     data = (camera, track.at(stamp, self.max_pose_gap))
-                yield Item(f"{sequence}/{spelt}", sequence, split_by_scene(sequence), files, data)
+                yield Item(f"{scene}/{spelt}", scene, split_by_scene(scene), files, data)
 
     def convert(self, files: Files) -> Sample:
         camera, pose = files.data

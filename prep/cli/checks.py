@@ -11,7 +11,7 @@ from prep.cli import options
 
 
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help="A manifest or a store.")],
+    a: Annotated[str, typer.Argument(metavar="A", help="A manifest, a store, or a recipe for its default store.")],
     b: Annotated[str | None, typer.Argument(metavar="[B]", help="Without it, A is compared with git's HEAD.")] = None,
     as_json: options.Json = False,
     html: Annotated[
@@ -22,8 +22,10 @@ def diff(
 
     Exits 0 if nothing differs, and 1 if something does.
     """
+    from prep import registry
     from prep.report import changes, units
 
+    a, b = registry.store_of(a), b and registry.store_of(b)
     difference = prep.diff(a, b)
     if html:
         from prep.report import markup, pages

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.manifest.record import IN_STORE, Manifest, with_status
+from prep.manifest.record import IN_STORE, Manifest, field_names, with_status
 from prep.store import metadata
 from prep.store.layout import Layout
 from prep.store.receipt import Receipt
@@ -38,7 +38,7 @@ class Assembly:
         places = pc.index_in(written["id"], value_set=labels["id"].combine_chunks())
         for name in ("scene", "split"):
             written = written.append_column(name, labels[name].take(places))
-        masks = next((receipt.notes["masks"] for receipt in receipts if receipt.notes["masks"]), None)
+        masks = next((r.notes["masks"] for r in receipts if "terrain" in field_names(r.table)), None)
         everything = pa.concat_tables([written, skipped], promote_options="default")
         return cls(Manifest.of({**header, "masks": masks}, everything, (r.notes for r in receipts)), layout, written)
 
@@ -56,9 +56,9 @@ class Assembly:
             shapes[name][present] = pc.list_flatten(column).to_numpy().reshape(len(present), -1)
         return metadata.Index(ids, splits, np.bincount(rows) > 0, shapes)
 
-    def files(self, settings: str) -> dict[str, bytes]:
-        """All of the store but its shards and their receipts."""
+    def files(self, build: Mapping[str, str | None]) -> dict[str, bytes]:
+        """All of the store but its shards and their receipts. `build` is what a rerun compares itself with."""
         summary = self.manifest.summary
         attributes = {name: summary[name] for name in _ATTRIBUTES}
-        attributes |= {"fields": list(summary["fields"]), "settings": settings}
+        attributes |= {"fields": list(summary["fields"]), "build": build}
         return metadata.files(attributes, self.layout, self._index()) | self.manifest.files(IN_STORE)

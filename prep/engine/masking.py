@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
@@ -110,7 +109,7 @@ def add_masks(
             "masks. To make some anyway, give --classes."
         )
     settings = Settings(tuple(attributes["terrain_classes"]) if classes is None else classes, threshold, margin)  # type: ignore[arg-type]
-    path = Path(manifest).expanduser() if manifest else locations.default_manifest(place)
+    path = locations.manifest_path(manifest, place)
     record.check_destination(path)
     model = fetch(None if weights is None else str(weights), class_names)
     settings = model.resolve(settings, chosen=classes is not None)
@@ -153,7 +152,7 @@ def add_masks(
             assembly = _reassembled(before, layout, receipts)
             new = {name for shard in redone for name in (Receipt.name_of(shard), layout.grids["terrain"].file(shard))}
             linked = [name for receipt in receipts for name in (*receipt.files, receipt.name) if name not in new]
-            workspace.publish(receipts, linked, assembly.files(attributes["settings"]))
+            workspace.publish(receipts, linked, assembly.files(attributes["build"]))
             after = assembly.manifest
         workspace.discard_staging()
         record.export(workspace.store, path)

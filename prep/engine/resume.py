@@ -6,12 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import pyarrow.compute as pc
-
-from prep.engine.isolated import CRASHED
 from prep.engine.task import Job
 from prep.errors import DamagedStore
-from prep.manifest.record import column
+from prep.manifest.record import field_names, with_status
 from prep.recipe import Item
 from prep.store.folder import Folder
 from prep.store.receipt import Receipt
@@ -31,9 +28,12 @@ class Shelf:
         return all(self.sizes.get(name) == expected.size for name, expected in receipt.files.items())
 
     def beyond_doubt(self, receipt: Receipt) -> bool:
-        """Every byte is as written, and no sample was given up on for a crash, which more memory might cure."""
-        crashed = pc.any(pc.equal(column(receipt.table, "reason"), CRASHED)).as_py()
-        return not crashed and all(self.folder.matches(*file) for file in receipt.files.items())
+        """Every byte is as written, and no sample was rejected, which more memory or a newer decoder might cure."""
+        rejected = len(with_status(receipt.table, "rejected"))
+        return not rejected and all(self.folder.matches(*file) for file in receipt.files.items())
+
+    def fields(self) -> set[str]:
+        return {name.partition("/")[0] for receipt in self.receipts.values() for name in receipt.files}
 
 
 @dataclass
@@ -50,6 +50,21 @@ def _contents(receipt: Receipt) -> dict[int, tuple[str, int]]:
     return dict(zip(rows, zip(ids, stamps, strict=True), strict=True))
 
 
+def _holds(receipt: Receipt, members: dict[int, Item]) -> bool:
+    contents = _contents(receipt)
+    return contents.keys() == members.keys() and all(
+        id == members[row].id and (stamp == members[row].stamp() or stamp == members[row].stamp(strict=True))
+        for row, (id, stamp) in contents.items()
+    )
+
+
+def with_masks(jobs: list[Job], finished: Shelf | None) -> list[Job]:
+    """The jobs, each knowing where the finished store keeps the masks of its samples."""
+    receipts = finished.receipts.values() if finished else ()
+    homes = {id: r.shard for r in receipts if "terrain" in field_names(r.table) for id in r.table["id"].to_pylist()}
+    return [job._replace(masked=tuple({homes[i.id] for i in job.items.values() if i.id in homes})) for job in jobs]
+
+
 def assign(
     items: list[Item],
     rows: int,
@@ -58,7 +73,7 @@ def assign(
     masks: Mapping[str, Any] | None,
     thorough: bool,
 ) -> Work:
-    """A sample keeps its shard and row. `masks` is the finished store's: no shard may bring in others."""
+    """A sample keeps its shard and row. A staged shard must have been made beside the same `masks`."""
     work, waiting, taken = Work(), {item.id: item for item in items}, set[int]()
     shelves = [(shelf, done) for shelf, done in ((finished, work.kept), (staged, work.staged)) if shelf]
     for origin, _ in shelves:
@@ -69,16 +84,14 @@ def assign(
             if not members:
                 continue
             taken.add(shard)
-            wanted = {row: (item.id, item.stamp()) for row, item in members.items()}
             for shelf, done in shelves:
                 found = shelf.receipts.get(shard)
-                current = found and _contents(found) == wanted and found.notes["masks"] in (None, masks)
+                current = found and _holds(found, members) and (shelf is finished or found.notes["masks"] == masks)
                 if found and current and shelf.whole(found) and (not thorough or shelf.beyond_doubt(found)):
                     done.append(found)
                     break
             else:
-                masked = origin is finished and receipt.notes["masks"]
-                work.jobs.append(Job(shard, members, origin.folder if masked else None))
+                work.jobs.append(Job(shard, members))
     free, new = (shard for shard in itertools.count() if shard not in taken), list(waiting.values())
     work.jobs += (Job(next(free), dict(enumerate(new[start : start + rows]))) for start in range(0, len(new), rows))
     return work

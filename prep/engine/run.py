@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
 
+import prep
 from prep import locations, registry
 from prep.engine import plan as planning
 from prep.engine import splits as splitting
-from prep.engine.build import Build
+from prep.engine.build import Build, key_of
 from prep.engine.cluster import ClusterOptions
 from prep.engine.estimate import estimate
 from prep.engine.stopping import stoppable
@@ -57,6 +58,13 @@ def _without_collection() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def _source(roots: list[str], copies: Scratch, progress: Progress) -> Source:
+    source = Source(roots, copies)
+    for what, paths in source.passed_over.items():
+        progress.say(f"Not reading {len(paths):,} {what}, such as {paths[0]}")
+    return source
 
 
 def _header(plan: planning.Plan, limit: int | None) -> dict[str, Any]:
@@ -117,35 +125,41 @@ def run(
     if not all(map(os.fspath, [*given, *([] if out is None else [out])])):
         raise PrepError("--raw or --out is empty. Is a shell variable unset?")
     roots, store = list(map(locations.absolute, given)), locations.absolute(out or locations.default_store(kind.name))
-    manifest_path = Path(manifest).expanduser() if manifest else locations.default_manifest(store)
+    manifest_path = locations.manifest_path(manifest, store)
     cache = locations.absolute(scratch or locations.default_scratch())
     workspace = Workspace(store)
     place = workspace.store.location
     _check_apart(place, dict.fromkeys(roots, "--raw") | {str(manifest_path): "--manifest", cache: "--scratch"})
     copies = Scratch(Path(cache, f"{hashlib.sha256(os.fsencode(place)).hexdigest()[:16]}.prep-scratch"), progress.say)
 
-    with stoppable():
+    with stoppable(), copies:
         own_splits = splitting.read(splits) if splits else None
-
-        @_without_collection()
-        def scan() -> planning.Plan:
-            source = Source(roots, copies)
-            if source.dead_links:
-                progress.say(
-                    f"{len(source.dead_links):,} link(s) in --raw lead nowhere, such as {source.dead_links[0]}"
-                )
-            return planning.make(configured, source, own_splits, limit, max_side)
-
+        make_plan = _without_collection()(planning.make)
         if dry_run:
-            return estimate(scan(), cluster)
+            return estimate(
+                make_plan(configured, _source(roots, copies, progress), own_splits, limit, max_side), cluster
+            )
         record.check_destination(manifest_path)
         for root in roots:
             Source.check_exists(root)
         workspace.check_is_store()
         with workspace.locked():
-            build = Build(workspace, overwrite, progress)
-            plan = scan()
-            converted = build.run(plan, _header(plan, limit), cluster, max_rejected)
+            build, source = Build(workspace, overwrite, max_rejected, progress), _source(roots, copies, progress)
+            asked = (
+                kind.name,
+                registry.version(kind),
+                dataclasses.asdict(configured),
+                limit,
+                max_side,
+                own_splits and own_splits.origin,
+            )
+            key = (signature := source.signature()) and key_of(signature, asked, prep.__version__)
+            converted = 0
+            if not build.done_already(key):
+                plan = make_plan(configured, source, own_splits, limit, max_side)
+                converted = build.run(plan, _header(plan, limit), key, cluster)
+            if manifest_path.exists() and not build.before:
+                progress.say(f"{manifest_path} now describes this new store. --manifest names another file.")
             record.export(workspace.store, manifest_path)
             copies.clear()
             return Result.of(store, workspace.store, manifest_path, build.before, build.after, converted, start)

@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,47 +18,47 @@ from prep.manifest import statistics
 from prep.recipe import Item
 from prep.store.fence import Fenced
 from prep.store.folder import Folder
+from prep.store.layout import Grid
 from prep.store.receipt import MASK_COLUMNS, Receipt, SampleWriter, tabulate
 from prep.store.shards import ArrayReader
 
 
 class Job(NamedTuple):
-    """`items` by their row in the shard. `masked` is the finished store, if its version of this shard has masks."""
+    """`items` by their row in the shard. `masked` are the shards of the finished store that hold masks of theirs."""
 
     shard: int
     items: dict[int, Item]
-    masked: Folder | None = None
+    masked: tuple[int, ...] = ()
 
 
-class _EarlierMasks:
-    """The masks of the shard that is being replaced, for those samples that come out the same."""
+@dataclass(frozen=True)
+class EarlierMasks:
+    """The finished store's masks, which stay with those samples that come out the same. `record` is its manifest's."""
 
-    def __init__(self, job: Job, converter: Converter) -> None:
-        self._rows: dict[str, dict[str, Any]] = {}
-        self.settings = None
-        if job.masked:
-            receipt = Receipt.read(job.masked, job.shard)
-            self._rows = {row["id"]: row for row in receipt.table.to_pylist() if row.get("terrain_digest")}
-            self._reader = ArrayReader(job.masked, converter.layout.grids["terrain"])
-            self._first, self.settings = job.shard * converter.layout.rows, receipt.notes["masks"]
+    store: Folder
+    grid: Grid
+    record: Mapping[str, Any]
 
-    def of(self, columns: dict[str, Any]) -> tuple[Array, dict[str, Any]] | None:
-        old = self._rows.get(columns["id"])
-        if not old or any(
-            old.get(f"{n}_digest") != columns.get(f"{n}_digest") for n in ("rgb", "rgb_file", "depth", "sky")
-        ):
-            return None
-        try:
-            mask = self._reader.read(self._first + old["row"], [range(length) for length in old["terrain_shape"]])
-        except DamagedStore:
-            return None
-        return mask, {name: old.get(name) for name in MASK_COLUMNS}
+    def rows(self, job: Job) -> dict[str, dict[str, Any]]:
+        return {
+            row["id"]: row | {"row": shard * self.grid.rows + row["row"]}
+            for shard in job.masked
+            for row in Receipt.read(self.store, shard).table.to_pylist()
+            if row.get("terrain_digest")
+        }
+
+    def mask(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Array | None:
+        if all(old.get(f"{name}_digest") == new.get(f"{name}_digest") for name in ("rgb", "rgb_file", "depth", "sky")):
+            with suppress(DamagedStore):
+                return ArrayReader(self.store, self.grid).read(old["row"], list(map(range, old["terrain_shape"])))
+        return None
 
 
 @dataclass(frozen=True)
 class ConvertShard:
     converter: Converter
     folder: Fenced
+    masks: EarlierMasks | None
 
     def __call__(self, job: Job, report: Callable[[int], None]) -> None:
         self.folder.check()
@@ -74,19 +74,23 @@ class ConvertShard:
     def _write(self, job: Job, convert: Callable[[Item], Outcome], report: Callable[[int], None]) -> None:
         rows: list[dict[str, Any]] = []
         histogram, counts = np.zeros(len(statistics.EDGES), np.int64), Counter[str]()
-        masks, curve = _EarlierMasks(job, self.converter), self.converter.recipe.scale
+        masked, curve = self.masks.rows(job) if self.masks else {}, self.converter.recipe.scale
         reading = converting = 0.0
         start = checked = time.perf_counter()
         with SampleWriter(self.folder, self.converter.layout, job.shard) as writer:
             for row, item in job.items.items():
                 outcome = convert(item)
                 columns = {"id": item.id, "row": row, "roles": " ".join(item.present()), **outcome.columns}
-                columns |= {"stamp": item.stamp(), "listing": item.listing()}
+                columns |= {"stamp": item.stamp(strict=outcome.sample is None), "listing": item.listing()}
                 if outcome.sample is not None:
                     columns |= statistics.measure(outcome.sample, curve, histogram) | writer.add(row, outcome.sample)
                     counts.update(outcome.counts)
-                    if earlier := masks.of(columns):
-                        columns |= earlier[1] | writer.add(row, {"terrain": earlier[0]})
+                    if (
+                        self.masks
+                        and (old := masked.get(item.id))
+                        and (mask := self.masks.mask(old, columns)) is not None
+                    ):
+                        columns |= {name: old.get(name) for name in MASK_COLUMNS} | writer.add(row, {"terrain": mask})
                 rows.append(columns)
                 reading, converting = reading + outcome.seconds_reading, converting + outcome.seconds_converting
                 del outcome  # or two large samples would be in memory at once
@@ -94,8 +98,7 @@ class ConvertShard:
                     self.folder.check()
                     report(len(rows))
                     checked = time.perf_counter()
-        kept = masks.settings if any("terrain_digest" in columns for columns in rows) else None
-        notes = {"histogram": histogram.tolist(), "counts": counts, "masks": kept}
+        notes = {"histogram": histogram.tolist(), "counts": counts, "masks": self.masks and self.masks.record}
         receipt = Receipt(job.shard, tabulate(rows), writer.files, notes)
         self.folder.write(receipt.name, receipt.to_bytes())
         writing = time.perf_counter() - start - reading - converting

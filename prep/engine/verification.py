@@ -81,7 +81,17 @@ class _Inspection:
             and (manifest_path or os.path.isfile(path))
             and (found := compare(Manifest.load(path), self.manifest))
         ):
-            self.problems.append(Problem("\n    ".join([f"differs from {path}:", *changes.lines(found)]), found.ids()))
+            self.problems.append(
+                Problem(
+                    "\n    ".join(
+                        [
+                            f"differs from {path} (if that is another store's manifest, give --manifest):",
+                            *changes.lines(found),
+                        ]
+                    ),
+                    found.ids(),
+                )
+            )
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:

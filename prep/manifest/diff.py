@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.errors import PrepError
+from prep.errors import DamagedStore, PrepError
 from prep.fields import Array
 from prep.locations import Location, default_manifest
 from prep.manifest.record import Manifest, column, field_names, with_status
@@ -182,7 +182,10 @@ def _committed(path: Path) -> Manifest:
 
 def diff(a: Location, b: Location | None = None) -> Difference:
     """Compare two manifests or stores, or one with the version of its manifest in git's HEAD."""
-    first = Manifest.load(a, compared_columns)
-    if b is not None:
-        return compare(first, Manifest.load(b, compared_columns))
-    return compare(_committed(Path(a) if Path(a).is_file() else default_manifest(a)), first)
+    try:
+        first = Manifest.load(a, compared_columns)
+        if b is not None:
+            return compare(first, Manifest.load(b, compared_columns))
+        return compare(_committed(Path(a) if Path(a).is_file() else default_manifest(a)), first)
+    except DamagedStore as error:  # whose exit status would read as "they differ"
+        raise PrepError(str(error)) from None

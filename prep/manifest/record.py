@@ -25,6 +25,10 @@ FORMAT = 1
 IN_STORE = f"{RECORDS}/manifest.json"
 # These depend on the processor, so they stay out of the content digest.
 UNSTEADY = ("matches", "terrain")
+_REQUIRED = frozenset(
+    "recipe options limit splits_from masks samples splits fields depth_statistics skipped rejected digest "  # noqa: SIM905
+    "source_digest other_digests".split()
+)
 _EXAMPLES = 20
 _BOOKKEEPING = ("row", "stamp")
 
@@ -124,11 +128,13 @@ class Manifest:
         """The manifest called `name`, from a function that reads files. A table of another manifest is not used."""
         try:
             summary = json.loads(read(name))
-            number, _ = int(summary["format"]), summary["digest"]
+            number = int(summary["format"])
         except (ValueError, KeyError, TypeError):
             raise PrepError(f"{name} is not a manifest of prep's.") from None
         if number > FORMAT:
             raise PrepError(f"{name} has manifest format {number}, and this prep reads up to {FORMAT}. Upgrade prep.")
+        if missing := sorted(_REQUIRED - summary.keys()):
+            raise PrepError(f"{name} is not a whole manifest: it has no {missing[0]!r}.")
         try:
             table, seal = from_parquet(read(table_name(name)), table_name(name), columns)
         except FileNotFoundError:

@@ -49,7 +49,7 @@ def span(*samples: dict[str, Any]) -> tuple[float, float]:
 
 
 def _grown(values: Array, reach: int) -> Array:
-    """Scattered measurements made large enough to see."""
+    """With the holes closed that lie within reach of a value, by the least such value."""
     grown = cv2.erode(np.nan_to_num(values, nan=np.inf), np.ones((reach, reach), np.uint8))
     return np.where(np.isnan(values) & (grown < 1e38), grown, values)
 
@@ -70,19 +70,19 @@ def _depth(sample: dict[str, Any], photo: Array | None, ends: tuple[float, float
     yield Panel("depth", "Depth" if metric else "Relative depth", image, ticks, key)
     if photo is None:
         return
-    if holes.any() and (holes[1:] != holes[:-1]).sum() > 0.3 * (~holes).sum():
+    if holes.mean() > 0.5:
         points = _coloured((logarithm - low) / (high - low), photo)
         yield Panel("depth", "Depth points over the photo", cv2.addWeighted(points, 0.7, photo, 0.3, 0))
         return
     # The second difference, since a floor seen at a low angle is steep and yet no edge.
-    surface, edges = np.where(sky, high + 1, logarithm), np.zeros(sky.shape, bool)
+    surface, edges = _grown(np.where(sky, high + 1, logarithm), 9), np.zeros(sky.shape, bool)
     edges[1:-1] |= np.diff(surface, 2, axis=0) > 0.08
     edges[:, 1:-1] |= np.diff(surface, 2, axis=1) > 0.08
     yield Panel("depth", "Depth edges over the photo", np.where(edges[..., None], np.array(MARK, np.uint8), photo))
 
 
 def _flow(flow: Array) -> Panel:
-    length, angle = cv2.cartToPolar(*np.nan_to_num(flow).transpose(2, 0, 1), angleInDegrees=True)
+    length, angle = cv2.cartToPolar(np.nan_to_num(flow[..., 0]), np.nan_to_num(flow[..., 1]), angleInDegrees=True)
     longest = max(float(np.percentile(length, 99)), 1e-3)
     wheel = np.dstack([angle, (length / longest).clip(0, 1), np.isfinite(flow).all(axis=2)]).astype(np.float32)
     key = [((255, 0, 0), "right"), ((128, 255, 0), "down"), ((0, 255, 255), "left"), ((128, 0, 255), "up")]

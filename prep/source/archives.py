@@ -12,6 +12,7 @@ from prep.locations import reading
 from prep.source.file import File, Zipped
 
 SUFFIX = re.compile(r"\.(zip|tar|tar\.gz|tgz|7z)$", re.IGNORECASE)
+UNSUPPORTED = re.compile(r"\.(rar|tbz2?|txz|tar\.(bz2|xz|zst|lz4)|(zip|7z|gz)\.001|z01)$", re.IGNORECASE)
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 
 
@@ -19,7 +20,7 @@ def broken(path: str, cause: object) -> PrepError:
     return PrepError(f"{path} is damaged or incomplete ({cause}). Download it again, or move it out of --raw.")
 
 
-def zip_members(path: str) -> Iterator[File]:
+def zip_members(path: str, stamp: str) -> Iterator[File]:
     try:
         with reading(path) as stream, zipfile.ZipFile(stream) as archive:
             members = archive.infolist()
@@ -35,7 +36,7 @@ def zip_members(path: str) -> Iterator[File]:
             with contextlib.suppress(UnicodeError):  # macOS writes UTF-8 without setting the flag
                 name = name.encode("cp437").decode()
         zipped = Zipped(member.compress_type == zipfile.ZIP_DEFLATED, member.compress_size, member.CRC)
-        yield File(name, path, member.file_size, f"{member.CRC:x}-{member.compress_size}", member.header_offset, zipped)
+        yield File(name, path, member.file_size, stamp, member.header_offset, zipped)
 
 
 def tar_members(path: str, original: str, stamp: str) -> Iterator[File]:

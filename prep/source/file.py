@@ -65,7 +65,12 @@ class File(NamedTuple):
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes as they lie on disk, for a file too large to read whole. See `Source.seekable`."""
         with reading(self.path) as stream, self.blamed():
-            yield stream if self.offset is None else io.BufferedReader(_Window(stream, self._start(), self._length))
+            window = _Window(stream, self._start(), self._length)
+            try:
+                yield io.BufferedReader(window)
+            finally:
+                if window.failure:  # whatever a decoder made of it, the disk or network failed, and not the sample
+                    raise window.failure
 
     @property
     def _length(self) -> int:
@@ -103,6 +108,7 @@ class _Window(io.RawIOBase):
 
     def __init__(self, stream: IO[bytes], start: int, length: int) -> None:
         self._stream, self._start, self._length, self._position = stream, start, length, 0
+        self.failure: Exception | None = None
 
     def readable(self) -> bool:
         return True
@@ -116,8 +122,14 @@ class _Window(io.RawIOBase):
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         view = memoryview(buffer).cast("B")
-        self._stream.seek(self._start + self._position)
-        data = self._stream.read(max(0, min(len(view), self._length - self._position)))
+        if not 0 <= self._position < self._length:
+            return 0
+        try:
+            self._stream.seek(self._start + self._position)
+            data = self._stream.read(min(len(view), self._length - self._position))
+        except Exception as error:
+            self.failure = error
+            raise
         view[: len(data)] = data
         self._position += len(data)
         return len(data)

@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import io
 import lzma
 import os
 import shutil
@@ -11,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import xxhash
 from isal import igzip, isal_zlib
@@ -24,12 +25,33 @@ from prep.source.file import File
 _BLOCK = 1 << 22
 
 
+class _Abandonable(io.BufferedWriter):
+    """A new file. Ctrl-C reaches only the main thread, which stops the writing of this one through `event`."""
+
+    def __init__(self, path: Path, event: threading.Event) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self._event = event
+
+    def write(self, data: Any, /) -> int:
+        if self._event.is_set():
+            raise KeyboardInterrupt
+        return super().write(data)
+
+
 class Scratch:
     """A folder of one store's copies. Each is made once, and kept until `clear`."""
 
     def __init__(self, folder: Path, say: Callable[[str], None] = lambda _: None) -> None:
         self.folder, self._say = folder, say
         self._promised, self._lock = 0, threading.Lock()
+        self.abandoned = threading.Event()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if held := sum(path.stat().st_size for path in self.folder.glob("*")):
+            self._say(f"{self.folder} keeps {held / 1e9:.1f} GB of unpacked archives until this --out is finished.")
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -64,7 +86,8 @@ class Scratch:
             except (EOFError, zipfile.BadZipFile, zlib.error) as error:
                 raise broken(file.path, error) from None
 
-        return File(file.name, self._copy(file, ".member", file.size, inflate), file.size, file.stamp)
+        copy = self._copy(file, ".member", file.size, inflate)
+        return File(file.name, copy, file.size, str(file.zipped and file.zipped.crc))
 
     def _from_7z(self, archive: File) -> str:
         import py7zr
@@ -96,7 +119,7 @@ class Scratch:
             self._promised += size
         self._say(f"Unpacking {file.place} into {self.folder}")
         try:
-            with open(partial, "wb") as out:
+            with _Abandonable(partial, self.abandoned) as out:
                 write(out)
                 out.flush()
                 os.fsync(out.fileno())

@@ -1,5 +1,6 @@
 """Finding files by pattern, at whatever depth the dataset starts."""
 
+import itertools
 import os
 import posixpath
 import re
@@ -9,13 +10,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import xxhash
+
 from prep.errors import PrepError
 from prep.locations import Location, absolute, is_url, remote
 from prep.source import archives
 from prep.source.file import File
 from prep.source.scratch import Scratch
 
-_LITTER = re.compile(r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|\.git(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)")
+_LITTER = re.compile(
+    r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|(\.git|lost\+found)(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)"
+)
 _STORE = re.compile(r"\.(zarr|prep-[a-z]+)$")
 _REMOTE_STAMPS = ("ETag", "etag", "mtime", "LastModified", "created")
 
@@ -52,17 +57,34 @@ class Source:
 
     def __init__(self, roots: Sequence[Location], scratch: Scratch) -> None:
         self.roots = list(dict.fromkeys(map(absolute, roots)))
-        self.dead_links: list[str] = []
+        self.passed_over: dict[str, list[str]] = defaultdict(list)
         self._scratch = scratch
         # A folder's loose files are kept as bare names, and only those that a recipe asks for are ever stat-ed.
         self._loose: dict[str, list[str]] = {}
         self._packed: dict[str, list[File]] = defaultdict(list)
-        packed = sorted({archive for root in self.roots for archive in self._enter(root)})
+        self._archives = sorted({archive for root in self.roots for archive in self._enter(root)})
+
+    def signature(self) -> str | None:
+        """A digest that changes with any file, if an archive here is costly to open. Ask before the first `find`."""
+        if all(archive.path.lower().endswith((".zip", ".tar")) for archive in self._archives):
+            return None
+        loose = (_loose(name, f"{folder}/{name}") for folder, names in self._loose.items() for name in names)
+        files = itertools.chain(self._archives, loose, *self._packed.values())
+        return xxhash.xxh3_128_hexdigest(ascii(sorted((file.path, file.size, file.stamp) for file in files)).encode())
+
+    def _open_archives(self) -> None:
+        packed, self._archives = self._archives, []
         with ThreadPoolExecutor(4) as pool:
-            for archive, tar in zip(packed, pool.map(self._plain_tar, packed), strict=True):
-                path = archive.path
-                members = archives.tar_members(tar, path, archive.stamp) if tar else archives.zip_members(path)
-                self._add(archives.SUFFIX.sub("", path), members)
+            try:
+                for archive, tar in zip(packed, pool.map(self._plain_tar, packed), strict=True):
+                    path, stamp = archive.path, archive.stamp
+                    members = archives.tar_members(tar, path, stamp) if tar else archives.zip_members(path, stamp)
+                    self._add(archives.SUFFIX.sub("", path), members)
+            except KeyboardInterrupt:
+                self._scratch.abandoned.set()
+                raise
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     @staticmethod
     def check_exists(root: str) -> None:
@@ -82,6 +104,8 @@ class Source:
             yield from (_loose("", path) for path in self._walk(root, frozenset()))
         elif archives.SUFFIX.search(root):
             yield _loose("", root)
+        elif archives.UNSUPPORTED.search(root):
+            raise PrepError(f"{root} is not a ZIP, tar, tar.gz or 7z archive. Unpack it first.")
         else:
             self._loose.setdefault(os.path.dirname(root), []).append(os.path.basename(root))
 
@@ -102,9 +126,11 @@ class Source:
                 if entry.is_dir():
                     below += [] if _STORE.search(entry.name) else [entry.path]
                 elif not entry.is_file():
-                    self.dead_links.append(entry.path)
+                    self.passed_over["link(s) that lead nowhere"].append(entry.path)
                 elif archives.SUFFIX.search(entry.name):
                     yield entry.path
+                elif archives.UNSUPPORTED.search(entry.name):
+                    self.passed_over["archive(s) that must be unpacked first"].append(entry.path)
                 else:
                     names.append(entry.name)
         for path in sorted(below):
@@ -122,6 +148,7 @@ class Source:
         A file's key is the groups of both, joined by "/". So `find(r"depth/([^/]+)", r"(\\d+)\\.png")` and
         `find(r"rgb/([^/]+)", r"(\\d+)\\.jpg")` give partners one key, such as "garden/0012".
         """
+        self._open_archives()
         folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
         names = re.compile(name, re.IGNORECASE)
         found: dict[str, File] = {}

@@ -1,13 +1,15 @@
 """The list of every file in a finished store, with its size and digest."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 
 from prep.errors import DamagedStore, PrepError
 from prep.store.folder import Fingerprint, Folder, fingerprint
 from prep.store.metadata import RECORDS
 
 NAME = f"{RECORDS}/files.json"
+_OURS = re.compile(rf"{RECORDS}/(files|manifest|shard-\d+)\..*|(\w+/)?zarr\.json|\w+/c(\.\d+)+")
 
 
 def to_bytes(files: Mapping[str, Fingerprint]) -> bytes:
@@ -27,14 +29,15 @@ def read(folder: Folder) -> dict[str, Fingerprint]:
     raise DamagedStore(f"{folder.location}/{NAME} is missing or damaged.")
 
 
-def strangers(present: Mapping[str, int], listed: Mapping[str, Fingerprint]) -> list[str]:
+def strangers(present: Mapping[str, int], listed: Collection[str]) -> list[str]:
     """Files that prep did not write, less the hidden ones that file browsers leave."""
-    return sorted(name for name in present.keys() - listed.keys() if not name.rpartition("/")[2].startswith("."))
+    return sorted(name for name in present.keys() - listed if not name.rpartition("/")[2].startswith("."))
 
 
-def check_no_strangers(folder: Folder, listed: Mapping[str, Fingerprint]) -> None:
-    """Before a store is replaced, which would remove them."""
-    if found := strangers(folder.sizes(), listed):
+def check_no_strangers(folder: Folder, listed: Collection[str] | None) -> None:
+    """Before a store is replaced, which would remove them. With no inventory, names have to tell."""
+    present = folder.sizes()
+    if found := strangers(present, set(filter(_OURS.fullmatch, present)) if listed is None else listed):
         raise PrepError(
             f"{folder.location} holds {len(found):,} file(s) that prep did not write, such as {found[0]}. "
             "Replacing the store would remove them, so move them out first."

@@ -153,3 +153,14 @@ def test_a_linked_store_stays_linked(run, raw, tmp_path):
     toy.write(raw, "e")
     run()
     assert Path("toy.zarr").is_symlink() and len(prep.open("disk/real.zarr")) == 20
+
+
+@pytest.mark.parametrize("record", ["files.json", "manifest.json"])
+def test_repairing_a_record_keeps_the_shards_and_the_users_files(run, record):
+    run()
+    Path("toy.zarr/_prep", record).unlink()
+    Path("toy.zarr/notes.txt").write_text("mine")
+    with pytest.raises(prep.PrepError, match=r"notes\.txt"):
+        run(overwrite=True)
+    Path("toy.zarr/notes.txt").unlink()
+    assert run(overwrite=True).worked == 0

@@ -11,7 +11,7 @@ import torch
 import zarr
 
 import prep
-from prep import demo
+from prep import demo, registry
 from prep.engine import masking, pool
 from prep.manifest.record import Manifest
 from tests.support import flip_bit, snapshot, start, until
@@ -144,3 +144,11 @@ def test_the_gpu_gives_the_masks_of_the_cpu(alps, mask):
     prep.add_masks("gpu.zarr", gpu=True, quiet=True)
     on_cpu = terrains()
     assert np.mean([np.mean(sample["terrain"] == on_cpu[sample["id"]]) for sample in prep.open("gpu.zarr")]) > 0.995
+
+
+def test_masks_survive_a_new_version_of_the_recipe(alps, mask, monkeypatch):
+    mask()
+    before = terrains()
+    monkeypatch.setattr(registry.find("geopose3k"), "version", 99)
+    assert alps().worked == 5
+    np.testing.assert_equal(terrains(), before)

@@ -112,3 +112,9 @@ def test_real_trajectory_has_no_pose_in_its_gaps(samples):
     path = samples / "tum/full_lists/freiburg2_desk/groundtruth.txt"
     stamps, track = np.unique(np.loadtxt(path, usecols=0)), trajectory(path.read_bytes())
     assert sum(track.at(middle, 0.1) is None for middle in (stamps[1:] + stamps[:-1]) / 2) == 27
+
+
+def test_one_sequence_linked_at_the_default_place_keeps_its_name(samples, build, tmp_path):
+    (tmp_path / "tum").symlink_to(samples / "tum/rgbd_dataset_freiburg1_rpy")
+    sample = build("tum", tmp_path / "tum", limit=1)[0]
+    assert sample["id"].startswith("rgbd_dataset_freiburg1_rpy/") and "intrinsics" in sample

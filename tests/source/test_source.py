@@ -1,7 +1,11 @@
 """The same data, however it lies on disk, makes the same store."""
 
+import io
+import os
 import shutil
+import signal
 import tarfile
+import time
 import unicodedata
 import zipfile
 from pathlib import Path
@@ -10,7 +14,8 @@ import py7zr
 import pytest
 
 import prep
-from prep.source import Source
+from prep.formats import hdf5
+from prep.source import File, Source
 from prep.source.scratch import Scratch
 from tests import toy
 from tests.support import flip_bit
@@ -119,3 +124,62 @@ def test_accents_and_letter_case(tmp_path):
     (folder / "000.photo").rename(folder / "000.PHOTO")
     folder.rename(folder.with_name(unicodedata.normalize("NFD", "é")))
     assert list(Source([folder.parent], Scratch(tmp_path)).find("([^/]+)", r"(\d+)\.photo")) == ["é/000"]
+
+
+def test_a_sound_copy_of_a_damaged_zip_is_taken_up(run, raw):
+    archive = Path(stored_zip(raw))
+    flip_bit(archive, archive.read_bytes().index(b"98002"))
+    run(raw=archive, max_rejected=0.1)
+    assert run(raw=archive, max_rejected=0.1).worked == 0
+    result = run(raw=stored_zip(raw))
+    assert result.worked == 4 and result.manifest.summary["samples"] == 16
+
+
+def test_an_unchanged_tar_gz_is_not_streamed_again(run, raw, monkeypatch):
+    archive = shutil.make_archive("downloads/data", "gztar", raw)
+    run(raw="downloads")
+    with monkeypatch.context() as patch:
+        patch.delattr(Scratch, "plain_tar")
+        assert "Nothing has changed" in str(run(raw="downloads"))
+    with pytest.raises(prep.PrepError, match="--far"):
+        run(raw="downloads", far=5)
+    toy.write(Path(archive).parent, "e")
+    assert run(raw="downloads").worked == 4
+    Path("toy.zarr/rgb/c.0.0.0.0").unlink()
+    assert run(raw="downloads").worked == 4
+
+
+def test_ctrl_c_abandons_the_unpacking(raw, tmp_path, monkeypatch):
+    scratch = Scratch(tmp_path / "cache")
+
+    def endless(_, out, __):
+        out.write(b"x")
+        os.kill(os.getpid(), signal.SIGINT)
+        for _ in range(6000):
+            time.sleep(0.01)
+            out.write(b"x")
+
+    source = Source([shutil.make_archive("data", "gztar", raw)], scratch)
+    monkeypatch.setattr(shutil, "copyfileobj", endless)
+    with pytest.raises(KeyboardInterrupt):
+        source.find("", ".*")
+    assert not list(scratch.folder.iterdir())
+
+
+def test_a_failing_disk_under_an_open_file_is_not_damage(tmp_path, monkeypatch):
+    class Failing(io.BytesIO):
+        def read(self, *_):
+            raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr("prep.source.file.reading", lambda _: Failing())
+    with (
+        pytest.raises(OSError, match="Input/output"),
+        File("big.mat", "big.mat", 9999, "").open() as stream,
+        hdf5.opened(stream),
+    ):
+        pass
+
+
+def test_an_archive_of_another_kind_is_not_ignored(run, raw):
+    with pytest.raises(prep.PrepError, match="Unpack it first"):
+        run(raw=[raw, shutil.make_archive("more", "bztar", raw)])
