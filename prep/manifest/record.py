@@ -110,7 +110,7 @@ class Manifest:
             "digest": _digest(ok, ["id", "split", *steady]),
             "source_digest": _digest(ok, ["id", "source"]) if len(ok) else "",
             "other_digests": {name: _digest(ok, ["id", f"{name}_digest"]) for name in fields if name in UNSTEADY},
-            "mask_statistics": _mask_statistics(ok) if "terrain" in fields else None,
+            "mask_statistics": _mask_statistics(ok) if header["masks"] else None,
         }
         return cls(json.loads(json.dumps(summary)), table)
 

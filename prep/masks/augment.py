@@ -16,7 +16,8 @@ SIDE = 336
 _LONG_SIDES = (380, 740)  # around the size at which photos are predicted
 _ALPINE = ("mountain", "snow")
 _LAND = (*_ALPINE, "ground")
-_ALPINE_REPEATS = 10
+_ALPINE_REPEATS = 7
+_LAND_REPEATS = 4
 
 
 class Views:
@@ -27,7 +28,7 @@ class Views:
         self._label = {name: index for index, name in enumerate(classes)}
         alpine = np.array([self._where(photo.labels, *_ALPINE).mean() for photo in photos])
         land = np.array([self._where(photo.labels, *_LAND).mean() for photo in photos])
-        odds = 1 + _ALPINE_REPEATS * np.minimum(1, 8 * alpine) + 2 * np.minimum(1, 4 * land)
+        odds = 1 + _ALPINE_REPEATS * np.minimum(1, 8 * alpine) + _LAND_REPEATS * np.minimum(1, 4 * land)
         self._odds = odds / odds.sum()
         self._queue: list[int] = []
         self._ranges = [
@@ -37,6 +38,8 @@ class Views:
         ]
         self._skies = [patch for photo in photos if (patch := self._cloudy_patch(photo)) is not None]
         self._things = {name: self._cutouts(name) for name in ("object", "building", "tree")}
+        # Most objects are cars and cattle. Those that stand upright are mostly people, who matter more on a mountain.
+        self._things["object"] += 3 * [each for each in self._things["object"] if len(each[1]) > 1.7 * len(each[1].T)]
 
     def draw(self) -> Labelled:
         if not self._queue:
@@ -46,7 +49,7 @@ class Views:
             self._queue = self._random.permutation(np.minimum(picks, len(self._photos) - 1)).tolist()
         rgb, labels = self._crop(self._photos[self._queue.pop()])
         alpine = self._where(labels, *_ALPINE).mean() > 0.1
-        if self._chance(0.15 if alpine else 0.3):
+        if self._chance(0.35):
             self._backdrop(rgb, labels)
         elif self._chance(0.3):
             self._haze(rgb, labels)
@@ -56,6 +59,8 @@ class Views:
             for _ in range(self._random.integers(1, 7)):
                 self._thing(rgb, labels)
         if alpine and self._chance(0.15):
+            self._village(rgb, labels)
+        if alpine and self._chance(0.2):
             self._poles(rgb, labels)
         return Labelled(self._exposed(rgb), labels)
 
@@ -72,9 +77,9 @@ class Views:
 
     def _cloudy_patch(self, photo: Labelled) -> Array | None:
         """The rows at the top of a photo that are all sky, if they are pale and have some texture."""
-        rows = int((self._where(photo.labels, "sky")[3:].mean(axis=1) > 0.95).argmin())
+        rows = int(np.append(self._where(photo.labels, "sky")[3:].mean(axis=1) > 0.95, False).argmin())
         patch = photo.rgb[3 : 3 + rows, 4:-4]
-        if rows < 24 or not patch.size:
+        if not 24 <= rows < len(photo.rgb) - 3 or not patch.size:
             return None
         red, _, blue = patch.mean(axis=(0, 1))
         return patch if abs(blue - red) < 45 and red > 110 and patch[..., 0].std() > 8 else None
@@ -109,6 +114,19 @@ class Views:
             alpha = cv2.blur(cv2.dilate(far, np.ones((3, 3), np.uint8)).astype(np.float32), (3, 3))
             rgb += self._random.uniform(0.3, 0.85) * alpha[..., None] * (air - rgb)
 
+    def _snowcaps(self, air: Array, rgb: Array, land: Array) -> Array:
+        """The `land` of `rgb` as it looks from 50 km: rock has the colour of the `air`, and snow is a little paler."""
+        grey = rgb.mean(axis=2)
+        low, high = np.percentile(grey[land], (self._random.uniform(10, 55), 90))
+        lit = np.clip((grey - low) / (high - low + 1), 0, 1)[..., None]
+        above = np.clip(land.any(axis=1).argmax() - np.arange(SIDE), 0, None)[:, None, None]
+        horizon = np.array([200, 215, 232]) * self._random.uniform(0.8, 1.05)
+        air = air + self._random.uniform(0.5, 1) * np.exp(-above / self._scale(40, 150)) * (horizon - air)
+        rock = air * self._random.random() * np.array([0.13, 0.09, 0.02])
+        snow = self._random.uniform(15, 50) * self._random.uniform((1, 0.5, 0), (1, 0.8, 0.4))
+        alpha = cv2.blur(land.astype(np.float32), (2, 2))[..., None]
+        return np.asarray(air + alpha * (lit * snow - rock), np.float32)
+
     def _backdrop(self, rgb: Array, labels: Array) -> None:
         """Replace the sky by another photo's, with its mountains shrunk to a range just above the old skyline."""
         sky = self._where(labels, "sky")
@@ -130,7 +148,11 @@ class Views:
         grid = np.ix_(rows.clip(0, len(far_rgb) - 1), columns[:SIDE])
         far, below, far_labels = far_rgb[grid].astype(np.float32), rows >= len(far_rgb), far_labels[grid]
         far[rows < 0], far_labels[rows < 0] = cv2.blur(far[:1], (61, 1)), self._label["sky"]
-        if self._chance(0.75):
+        land = ~self._where(far_labels, "sky") & (far_labels != UNLABELLED)
+        if land.any() and self._chance(0.5):
+            # The photo keeps its own sky and clouds, so that only the range itself tells that there is one.
+            far, far_labels[land] = self._snowcaps(rgb, far, land), self._label["mountain"]
+        elif self._chance(0.7):
             self._haze(far, far_labels)
         far_labels[below] = UNLABELLED
         alpha = cv2.blur(cv2.dilate(sky.view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32), (3, 3))
@@ -175,14 +197,31 @@ class Views:
         land = np.flatnonzero(self._where(labels, *_LAND))
         if not self._things[name] or not land.size:
             return
-        pixels, outline = self._things[name][self._random.integers(len(self._things[name]))]
-        height = int(self._scale(*{"object": (10, 70), "building": (12, 70), "tree": (40, 140)}[name]))
-        width = max(3, height * outline.shape[1] // outline.shape[0])
+        height = self._scale(*{"object": (9, 60), "building": (12, 70), "tree": (40, 140)}[name])
         foot, centre = divmod(int(self._random.choice(land, 2).max()), SIDE)
+        self._paste(rgb, labels, name, int(height), foot, centre, self._random.uniform(0.4, 1.1))
+
+    def _village(self, rgb: Array, labels: Array) -> None:
+        """Houses of a few pixels each, crowded together as in a valley seen from above."""
+        land = self._where(labels, *_LAND, "tree")
+        if not self._things["building"] or not land.any():
+            return
+        middle = divmod(int(self._random.choice(np.flatnonzero(land), 3).max()), SIDE)
+        height, spread = self._scale(3, 8), self._scale(20, 70)
+        count = min(400, int(3 * (spread / height) ** 2))
+        places = self._random.normal(middle, (spread / self._scale(2.5, 6), spread), (count, 2)).astype(int)
+        for foot, centre in sorted(places.tolist()):
+            if 0 <= foot < SIDE and 0 <= centre < SIDE and land[foot, centre]:
+                size = round(height * self._scale(0.7, 1.3))
+                self._paste(rgb, labels, "building", size, foot, centre, self._scale(0.6, 2.2))
+
+    def _paste(self, rgb: Array, labels: Array, name: str, height: int, foot: int, centre: int, gain: float) -> None:
+        pixels, outline = self._things[name][self._random.integers(len(self._things[name]))]
+        width = max(3, height * outline.shape[1] // outline.shape[0])
         y, x = max(0, foot - height), max(0, min(centre - width // 2, SIDE - width))
         box = np.s_[y : y + height, x : x + width]
         alpha = resample.smooth(outline.view(np.uint8) * 255, (height, width))[:, :SIDE] / np.float32(255)
-        pixels = resample.smooth(pixels, (height, width))[:, :SIDE] * self._random.uniform(0.5, 1.1)
+        pixels = np.minimum(resample.smooth(pixels, (height, width))[:, :SIDE] * gain, 255)
         rgb[box] += alpha[..., None] * (pixels - rgb[box])
         labels[box][alpha > 0.3] = self._label[name]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from prep.fields import Array, Size
 from prep.geometry import resample
-from prep.masks import skyline
+from prep.masks import haze, skyline
 from prep.masks.settings import Settings
 
 DISTANT_WATER = 500.0  # metres: nearer water is streams and ponds, which an elevation model does not resolve
@@ -16,6 +16,10 @@ FAR = 3000.0  # metres: beyond this, margins give way to thin ranges
 _JUMP = 1.3  # ratio of the distances of neighbouring pixels
 _ISLAND = 3e-4  # share of the map
 _SURFACES = ("mountain", "snow", "ground", "water", "road")
+# What it costs to keep a class by mistake; 1 for those not named. The depth of a hiker or a hut is far off, that of a
+# road or a pond is nearly right, and a slope that may be forest is mostly distant.
+_COSTS = {"building": 2.5, "object": 2.5, "tree": 0.25, "water": 0.1, "road": 0.05}
+_TRACE = 0.25  # probability of sky that is enough to cost a range its place
 _MARGIN_SIDE = 512
 _WORKING_SIDE = 1024  # twice what the network sees: a finer grid would cost time and show nothing new
 _GUIDE_RADIUS = 4
@@ -37,6 +41,21 @@ def enlarged(values: Array, size: Size) -> Array:
 
 def _total(probabilities: Array, class_names: Sequence[str], wanted: Collection[str]) -> Array:
     return np.asarray(probabilities[[name in wanted for name in class_names]].sum(axis=0, dtype=np.float32))
+
+
+def _scores(
+    probabilities: Array, class_names: Sequence[str], accepted: Collection[str], metres: Array | None
+) -> tuple[Array, Array]:
+    """The shares of the accepted classes, and of those that hide the ground, with each other class times its cost."""
+    distant = metres is not None and resample.nearest(metres, probabilities.shape[1:]) >= DISTANT_WATER
+    wanted, hiding, flat = np.zeros((3, *probabilities.shape[1:]), np.float32)
+    for name, plane in zip(class_names, probabilities, strict=True):
+        counted = plane * (name in accepted and (distant if name == "water" else True))
+        wanted += counted
+        rest = flat if name in _SURFACES else hiding
+        rest += _COSTS.get(name, 1.0) * (plane - counted)
+    total = wanted + hiding + flat
+    return wanted / total, hiding / total
 
 
 def _refined(score: Array, photo: Array) -> Array:
@@ -90,19 +109,23 @@ def terrain(
     full = resample.size_of(rgb)
     size = resample.fitted(full, _WORKING_SIDE)
     depth = None if metres is None else resample.nearest(metres, size)
+    photo = resample.smooth(rgb, size)
 
-    agreement = None
+    agreement, faint = None, None
     if sky is not None and "sky" in class_names:
-        photo_sky, photo_land = (_total(probabilities, class_names, names) for names in (["sky"], _SURFACES))
-        agreement = skyline.agreement(photo_sky, photo_land, sky, metres)
+        small = resample.smooth(photo, resample.fitted(size, skyline.SIDE))
+        seen_sky, seen_land = (_refined(_total(probabilities, class_names, of), small) for of in (["sky"], _SURFACES))
+        agreement = skyline.agreement(seen_sky, seen_land, sky, metres)
         if agreement is not None and agreement < skyline.WRONG_BELOW:
             return Mask(np.zeros(full, bool), agreement, True)
+        if depth is not None and "mountain" in settings.classes:
+            faint = haze.faint_ranges(small, resample.nearest(depth, seen_sky.shape), seen_sky > _TRACE)
 
-    photo = resample.smooth(rgb, size)
-    score = _refined(_total(probabilities, class_names, set(settings.classes) - {"water"}), photo)
-    if depth is not None and "water" in settings.classes:
-        score += enlarged(_total(probabilities, class_names, ["water"]), size) * (depth >= DISTANT_WATER)
+    coarse, hiding = _scores(probabilities, class_names, settings.classes, depth)
+    score, hiding = _refined(coarse, photo), enlarged(hiding, size)
     accepted = score > settings.threshold
+    if faint is not None:
+        accepted |= resample.nearest(faint, size)
     keep, far = accepted, None
     if depth is not None:
         keep, far = keep & ~np.isnan(depth), depth >= FAR
@@ -110,8 +133,7 @@ def terrain(
 
     if settings.margin:
         # A road or a shore needs no margin: it hides nothing, and the depth beside it is right.
-        hiding = 1 - _total(probabilities, class_names, (*settings.classes, *_SURFACES))
-        edges = ~accepted & (2 * enlarged(hiding, size) > 1 - score)
+        edges = ~accepted & (2 * hiding > 1 - score)
         if depth is not None:
             edges |= np.isnan(depth) | _jumps(depth)
         if sky is not None:

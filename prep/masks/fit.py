@@ -24,6 +24,7 @@ _VIEWS_PER_STEP = 2.5
 _MOST_VIEWS = 3000  # 1.8 MB of features each
 _RATE = 2e-3
 _FEATURE_DROPOUT = 0.15
+_SMALL = 0.01  # share of a view below which a class gains no more weight
 
 
 def _encode(
@@ -73,12 +74,13 @@ def _train(
     bfloat16 = network.fast_dtype(device) == torch.bfloat16
     for step, chosen in enumerate(order.split(_BATCH)[:steps], 1):
         kept = torch.rand(_BATCH, 1, 1, network.CHANNELS) > _FEATURE_DROPOUT
-        batch = (features[chosen].to(device) * (kept / (1 - _FEATURE_DROPOUT)).to(device, features.dtype)).permute(
-            0, 3, 1, 2
-        )
+        gain = (kept / (1 - _FEATURE_DROPOUT)).to(device, features.dtype)
+        batch = (features[chosen].to(device) * gain).permute(0, 3, 1, 2)
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
             logits = head(batch if bfloat16 else batch.float())
-        target = _shares(labels[chosen].to(device), len(classes)) * weight
+        shares = _shares(labels[chosen].to(device), len(classes))
+        # A hiker or a far range fills little of its view, and by area alone would not be worth learning.
+        target = shares * weight * (shares.mean(dim=(2, 3), keepdim=True) + _SMALL) ** -0.5
         loss = -(target * logits.float().log_softmax(dim=1)).sum() / target.sum().clamp(min=1)
         optimiser.zero_grad()
         loss.backward()

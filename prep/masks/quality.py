@@ -32,7 +32,9 @@ def figures(
             kept += np.bincount(photo.labels[mask.terrain], minlength=256)
     result = {"accuracy": correct / max(1, float(total[: len(classes)].sum()))}
     if settings:
-        groups = {"terrain": settings.classes, "buildings and objects": OBSTACLES} | {name: (name,) for name in classes}
+        # Water counts only where it is distant, which a photo without depth cannot show.
+        terrain = tuple(name for name in settings.classes if name != "water")
+        groups = {"terrain": terrain, "buildings and objects": OBSTACLES} | {name: (name,) for name in classes}
         for title, names in groups.items():
             labels = [label for label, name in enumerate(classes) if name in names]
             if total[labels].any():

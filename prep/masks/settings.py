@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from prep.errors import PrepError
 
 # Raise this when the same weights and settings would give other masks, so that stores redo theirs.
-VERSION = 1
+VERSION = 2
 MAX_MARGIN = 64
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`threshold` is the probability that `classes` must exceed together.
+    """`threshold` is the probability that `classes` must exceed together, once each other class is weighted by harm.
 
     `margin` is in pixels of a map whose longer side is 512, and scales with the map, as the network's errors do.
     """

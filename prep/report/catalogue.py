@@ -28,7 +28,7 @@ def _state(store: str) -> str:
     except PrepError as error:
         return str(error)
     needs = ", needs `prep masks`" if summary.unmasked(found) else ""
-    return f"{found['recipe']['name']}, {found['samples']:,} samples ({summary.splits(found['splits'])}){needs}"
+    return f"{found['recipe']['name']}, {units.samples(found['samples'])} ({summary.splits(found['splits'])}){needs}"
 
 
 def lines() -> Iterator[str]:

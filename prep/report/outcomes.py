@@ -38,10 +38,10 @@ class Result:
         found, store = self.manifest.summary, units.path(self.store)
         skipped, rejected = (sum(entry["count"] for entry in found[key].values()) for key in ("skipped", "rejected"))
         lines = [
-            f"{store}: {found['samples']:,} samples ({summary.splits(found['splits'])}), {skipped:,} skipped, "
+            f"{store}: {units.samples(found['samples'])} ({summary.splits(found['splits'])}), {skipped:,} skipped, "
             f"{rejected:,} rejected",
-            f"{units.size(self.bytes)} in {self.files:,} files. {self.worked:,} samples done in this run, which took "
-            f"{units.duration(self.seconds)}.",
+            f"{units.size(self.bytes)} in {self.files:,} files. {units.samples(self.worked)} done in this run, "
+            f"which took {units.duration(self.seconds)}.",
             *summary.fields(found),
             f"Splits: {found['splits_from']}",
             *summary.not_written(found),
@@ -55,7 +55,7 @@ class Result:
         lines.append(f"Manifest: {units.path(self.manifest_path)}, digest {found['digest'][:12]}")
         if waiting := summary.unmasked(found):
             lines.append(
-                f"Next: prep masks {store}   ({waiting:,} samples need a terrain mask; add --gpu if you have one)"
+                f"Next: prep masks {store}   (no terrain mask on {units.samples(waiting)}; add --gpu if you have one)"
             )
         else:
             lines.append(f"Next: prep show {store} --html {units.path(Path(self.store).stem + '.html')}")
@@ -80,9 +80,9 @@ class Estimate:
 
     def __str__(self) -> str:
         lines = [
-            f"{self.recipe}: {sum(self.splits.values()):,} samples ({summary.splits(self.splits)})",
+            f"{self.recipe}: {units.samples(sum(self.splits.values()))} ({summary.splits(self.splits)})",
             *summary.not_written({"skipped": self.skipped}),
-            *(f"No {role} file: {count:,} samples" for role, count in self.lacking.items()),
+            *(f"No {role} file: {units.samples(count)}" for role, count in self.lacking.items()),
             *(f"Note: {note}" for note in self.notes),
             *(f"Trial of {failure}" for failure in self.failed_trials),
             f"Estimate from {self.trials} trial conversions: {units.size(self.bytes)} in {self.files:,} files, "

@@ -34,7 +34,7 @@ def _depth(found: Mapping[str, Any]) -> Iterator[str]:
 def lines(location: str, folder: Folder) -> Iterator[str]:
     found, files = Manifest.in_store(folder, lambda _: False).summary, inventory.read(folder)
     recipe, size = found["recipe"]["name"], sum(file.size for file in files.values())
-    yield f"{units.path(location)}: {recipe}, {found['samples']:,} samples ({summary.splits(found['splits'])})"
+    yield f"{units.path(location)}: {recipe}, {units.samples(found['samples'])} ({summary.splits(found['splits'])})"
     yield f"{units.size(size)} in {len(files):,} files, digest {found['digest'][:12]}"
     options = {**found["options"], "limit": found["limit"]}
     if listed := ", ".join(
@@ -46,7 +46,7 @@ def lines(location: str, folder: Folder) -> Iterator[str]:
     yield from _depth(found)
     yield from summary.masks(found)
     if waiting := summary.unmasked(found):
-        yield f"{waiting:,} samples have no terrain mask yet: run prep masks {units.path(location)}"
+        yield f"No terrain mask yet on {units.samples(waiting)}: run prep masks {units.path(location)}"
     yield from summary.not_written(found)
     yield from summary.remarks(found)
 

@@ -4,7 +4,6 @@ import io
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -15,12 +14,6 @@ from prep.recipe import Dataset, Item, Recipe
 METRES = Depth(Curve())
 KNOWN = {f.name: f for f in (*fields.STEREO, *reversed(vars(fields).values())) if isinstance(f, fields.Field)}
 KNOWN["depth"] = fields.DEPTH
-
-
-def with_own_terrain(build, *arguments, **options):
-    """Build a recipe that gives `terrain` itself, and so has none of the figures that `prep masks` records."""
-    with mock.patch("prep.manifest.record._mask_statistics", return_value=None):
-        return build(*arguments, **options)
 
 
 def store_of(
@@ -52,4 +45,4 @@ def store_of(
             return files.read("arrays", lambda data: dict(np.load(io.BytesIO(data))))
 
     Given.terrain = terrain
-    return with_own_terrain(build, Given, raw.resolve(), **options)
+    return build(Given, raw.resolve(), **options)

@@ -76,7 +76,7 @@ def test_masks_survive_a_rerun_and_are_never_stale(alps, mask):
     changed, other = (next(Path("photos").rglob(f"{id}/photo.*")) for id in list(before)[:2])
     shutil.copy(other, changed)
     result = alps()
-    assert result.worked == 2 and "1 samples need a terrain mask" in str(result)
+    assert result.worked == 2 and "no terrain mask on 1 sample;" in str(result)
     np.testing.assert_equal(terrains(), before | {changed.parent.name: None})
     assert mask().worked == 1
     np.testing.assert_equal(terrains()[other.parent.name], before[other.parent.name])

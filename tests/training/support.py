@@ -3,7 +3,6 @@ from dataclasses import dataclass, replace
 import torch
 
 from prep import demo, fields, registry
-from tests.evaluation.support import with_own_terrain
 
 SIZE = (32, 48)
 NAMES = ("eden", "sintel", "diw", "nyu", "tum", "megadepth", "eth3d", "kitti", "geopose3k", "lsar")
@@ -33,7 +32,7 @@ def generated(build, folder, names=NAMES):
         scenes, frames = {"diw": (23, 1), "nyu": (8, 1), "geopose3k": (4, 1), "megadepth": (1, 4)}.get(name, (1, 3))
         demo.generate(name, folder / "raw" / name, scenes=scenes, frames=frames, size=SIZE)
         recipe = _masked(recipe) if (recipe := registry.find(name)).terrain else recipe
-        with_own_terrain(build, recipe, folder / "raw" / name, folder / f"{name}.zarr")
+        build(recipe, folder / "raw" / name, folder / f"{name}.zarr")
     return folder
 
 
