@@ -1,5 +1,6 @@
 """Train a network to give a stereo pair's fundamental matrix, and score it on scenes that it has not seen."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -87,4 +88,7 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    try:
+        typer.run(main)
+    except prep.PrepError as error:
+        sys.exit(str(error))

@@ -1,12 +1,14 @@
 """Write the constant depth with the least REL on a split, chosen with that split's answers in hand."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from prep import PrepError
 from prep.training import Dataset, save_prediction
 
 
@@ -23,7 +25,10 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("out", type=Path, help="the folder for <id>.npy")
     parser.add_argument("--split", default="test")
     options = parser.parse_args(words)
-    dataset = Dataset(options.store, options.split, ["depth"], depth="metres")
+    try:
+        dataset = Dataset(options.store, options.split, ["depth"], depth="metres")
+    except PrepError as error:
+        sys.exit(str(error))
     samples = [dataset[index] for index in range(len(dataset))]
     constant = best_constant([sample["depth"][sample["valid"]] for sample in samples])
     for sample in samples:

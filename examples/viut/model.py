@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from prep import PrepError
+
 TAPS = 4
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which DINOv2 expects
 
@@ -54,7 +56,10 @@ class HubEncoder(nn.Module):
         from transformers import AutoModel
 
         super().__init__()
-        self.model = AutoModel.from_pretrained(name, use_safetensors=True)
+        try:
+            self.model = AutoModel.from_pretrained(name, use_safetensors=True)
+        except OSError as error:
+            raise PrepError(f"Cannot load --pretrained {name}. Give a model's name or folder. {error}") from None
         self.width, self.patch = self.model.config.hidden_size, self.model.config.patch_size
 
     def forward(self, images: Tensor) -> list[Tensor]:

@@ -17,13 +17,14 @@ from . import checkpoint
 from .model import Config, ViUT
 
 
-def depth(model: ViUT, photo: Tensor, window: Sequence[int]) -> Tensor:
+def depth(model: ViUT, photo: Tensor, window: Sequence[int], cover: bool) -> Tensor:
     """The mean over overlapping windows of the training crops' shape and scale, as the model has seen no other."""
     scale = max(want / have for want, have in zip(window, photo.shape[1:], strict=True))
+    scale = scale if cover else max(scale, 1)  # without `cover`, a crop never shrinks its pixels
     size = [round(side * scale) for side in photo.shape[1:]]
     photo = functional.interpolate(photo[None], size, mode="bilinear", antialias=True)
     total, counts = photo.new_zeros(size), photo.new_zeros(size)
-    starts = ([*range(0, side - span, span // 4), side - span] for side, span in zip(size, window, strict=True))
+    starts = ([*range(0, side - span, max(1, span // 4)), side - span] for side, span in zip(size, window, strict=True))
     for top, left in product(*starts):
         rows, columns = slice(top, top + window[0]), slice(left, left + window[1])
         total[rows, columns] += model(photo[..., rows, columns], "depth")[0, 0].log()
@@ -40,7 +41,8 @@ def predict(run: Path, store: str, out: Path, split: str) -> None:
     photos = Dataset(store, split, ["rgb"])
     for index in range(len(photos)):
         sample = photos[index]
-        save_prediction(out, sample["id"], depth(model, sample["rgb"].to(device), window).cpu())
+        metres = depth(model, sample["rgb"].to(device), window, bool(notes["cover"]))
+        save_prediction(out, sample["id"], metres.cpu())
 
 
 def main(words: Sequence[str] | None = None) -> None:

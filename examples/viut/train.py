@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import sys
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -38,7 +39,13 @@ def arguments(words: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--workers", type=int, default=0, help="loader processes for each rank")
     parser.add_argument("--save-every", type=int, default=500, help="steps between checkpoints and reports")
     parser.add_argument("--stop-after", type=int, help="save and stop after this many more steps")
-    return parser.parse_args(words)
+    options = parser.parse_args(words)
+    for name in ("width", "layers", "patch", "decoder", "classes", "rate", "save_every", "stop_after"):
+        if (value := getattr(options, name)) is not None and value <= 0:
+            parser.error(f"--{name.replace('_', '-')} must be above 0")
+    if options.width % max(1, options.width // 32) or options.decoder % 4:
+        parser.error("--width must be a multiple of 32, and --decoder of 4")
+    return options
 
 
 def learn(network: nn.Module, optimiser: torch.optim.Optimizer, batch: Mapping[str, Any]) -> float:
@@ -80,6 +87,8 @@ def train(options: argparse.Namespace, device: torch.device) -> None:
     network = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if parallel else model
 
     total, recent = len(curriculum), defaultdict(list)
+    if curriculum.step == total:
+        print(f"{options.run} has finished all {total} steps.")
     end = total if options.stop_after is None else min(total, curriculum.step + options.stop_after)
     for batch in islice(curriculum, end - curriculum.step):
         done = curriculum.step
@@ -88,8 +97,9 @@ def train(options: argparse.Namespace, device: torch.device) -> None:
             group["lr"] = rate * group["share"]
         recent[batch["modality"]].append(learn(network, optimiser, batch))
         if (done % options.save_every == 0 or done == end) and not (parallel and distributed.get_rank()):
-            size = curriculum.stages[-1].size
-            checkpoint.save(options.run, model, optimiser, curriculum=curriculum.state_dict(), size=size)
+            stage = curriculum.stages[bisect_left(curriculum.starts, done) - 1]
+            crops = {"size": stage.size, "cover": stage.cover}
+            checkpoint.save(options.run, model, optimiser, curriculum=curriculum.state_dict(), **crops)
             means = ", ".join(f"{modality} {fmean(values):.4f}" for modality, values in sorted(recent.items()))
             print(f"step {done}/{total}, {batch['stage']}: {means}", flush=True)
             recent.clear()

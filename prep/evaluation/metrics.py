@@ -73,5 +73,9 @@ def whdr(prediction: npt.ArrayLike, pairs: npt.ArrayLike) -> float:
     if values.ndim != 2 or pairs.shape[1:] != (5,) or not pairs[:, 4].any():
         raise PrepError(f"WHDR takes one map and at least one of its pairs, not {values.shape} and {pairs.shape}.")
     ya, xa, yb, xb, sign = pairs[pairs[:, 4] != 0].T
+    if max(*ya, *yb) >= values.shape[0] or max(*xa, *xb) >= values.shape[1]:
+        raise PrepError(f"A pair lies outside the prediction {values.shape}. Resize it to the photo's size.")
     a, b = values[ya, xa], values[yb, xb]
+    if np.isnan([a, b]).any():
+        raise PrepError("The prediction is NaN at a point of a pair, so it gives no order. Predict a depth for each.")
     return float(np.mean(~np.where(sign > 0, a > b, a < b)))

@@ -19,7 +19,7 @@ DepthAs: TypeAlias = Literal["stored", "metres"]
 
 
 class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
-    """The samples of `split` (None for all) that hold every one of `fields`, as dicts of tensors with an `id`.
+    """The samples of `split` (or "all") that hold every one of `fields`, as dicts of tensors with an `id`.
 
     `depth` is the stored target, or z-depth in metres. Its mask is `valid`, and that of any other field which can
     have holes is `<field>_valid`. `masks=False` uses a mountain store's depth without its terrain masks.
@@ -50,6 +50,13 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise PrepError(f'`input` is "rgb" or "render", not {input!r}.')
         if isinstance(fields, str) or not fields:
             raise PrepError(f'`fields` is a list such as ["rgb", "depth"], not {fields!r}.')
+        if not isinstance(transforms, Sequence) or any(isinstance(transform, type) for transform in transforms):
+            raise PrepError(f"`transforms` is a list such as [Crop(384), Flip()], not {transforms!r}.")
+        if isinstance(having, str):
+            raise PrepError(f'`having` is a list such as ["intrinsics"], not {having!r}.')
+        if seed is not None and seed < 0:
+            raise PrepError(f"`seed` is a whole number from 0, not {seed}.")
+        split = None if split == "all" else split
         self.transforms, self.uint8, self.plain, self.seed = tuple(transforms), uint8, tuple(plain), seed
         self._sources = {name: input if name == "rgb" else name for name in fields}
         needed = list(dict.fromkeys([*self._sources.values(), *having]))

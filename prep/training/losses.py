@@ -51,6 +51,8 @@ def scale_invariant(prediction: Tensor, target: Tensor, valid: Tensor, weight: f
         raise PrepError(f"The scale-invariant loss takes a `weight` from 0 to 1, not {weight}.")
     prediction, target, valid = _maps(prediction, target, valid)
     valid = valid & (target > 0)
+    if (valid & (prediction < 0)).any():
+        raise PrepError("A predicted depth is negative, and would get no gradient. End the network in exp or softplus.")
     # Masking comes before the logarithm, since a NaN would survive being multiplied by a zero gradient.
     gap = (prediction.where(valid, 1).clamp(min=_SMALLEST).log() - target.where(valid, 1).log()).flatten(1)
     counts = valid.flatten(1).sum(dim=1)
@@ -93,6 +95,8 @@ def pairs(prediction: Tensor, target: Tensor, valid: Tensor) -> Tensor:
         )
     images = valid.nonzero()[:, 0]
     ya, xa, yb, xb, sign = target[valid].long().unbind(dim=1)
+    if (torch.maximum(ya, yb).ge(scores.shape[2]) | torch.maximum(xa, xb).ge(scores.shape[3])).any():
+        raise PrepError(f"A pair lies outside the prediction {tuple(prediction.shape)}. Resize it to the input's size.")
     logits = scores[images, 0, ya, xa] - scores[images, 0, yb, xb]
     return _mean(functional.binary_cross_entropy_with_logits(logits, (sign > 0).to(logits), reduction="none"), valid)
 
@@ -113,5 +117,8 @@ BY_MODALITY: Mapping[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
 
 def for_batch(prediction: Tensor, batch: Mapping[str, Any]) -> Tensor:
     """The loss of a curriculum batch's modality, on the prediction's device."""
+    # Pairs have no map to compare shapes with, and in one of another size they would point at other pixels.
+    if "input" in batch and batch["modality"] == "pairs" and prediction.shape[-2:] != batch["input"].shape[-2:]:
+        raise PrepError(f"Resize the prediction {tuple(prediction.shape)} to the input {tuple(batch['input'].shape)}.")
     target, valid = (batch[name].to(prediction.device, non_blocking=True) for name in ("target", "valid"))
     return BY_MODALITY[batch["modality"]](prediction, target, valid)

@@ -57,3 +57,9 @@ def test_ray_length_undoes_both_lens_models():
     x = 500 * (u * g + 2 * p1 * u * v + p2 * (s + 2 * u * u) + sx * s) + 320
     y = 510 * (v * g + 2 * p2 * u * v + p1 * (s + 2 * v * v) + sy * s) + 240
     assert ray_length({"intrinsics": k, "distortion": lens}, "thin_prism_fisheye", y, x) == pytest.approx(lengths)
+
+
+@pytest.mark.parametrize(("values", "words"), [(np.ones((4, 3)), "outside"), (np.full((4, 4), np.nan), "NaN")])
+def test_whdr_refuses_a_point_with_no_prediction(values, words):
+    with pytest.raises(PrepError, match=words):
+        whdr(values, [[0, 0, 1, 3, 1]])

@@ -1,5 +1,6 @@
 import itertools
 import json
+import runpy
 
 import numpy as np
 import pytest
@@ -87,3 +88,11 @@ def test_the_program_writes_predictions_that_prep_eval_scores(store, cli, capsys
     assert "best constant" in capsys.readouterr().out
     result = cli("eval", store.location, "--predictions", tmp_path / "out", "--json")
     assert json.loads(result.stdout)["methods"]["predicted"]["pixels"] < 2
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_the_program_names_a_wrong_store(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["train", "absent.zarr"])
+    monkeypatch.setattr("sys.excepthook", None)  # Typer replaces it
+    with pytest.raises(SystemExit, match="no store"):
+        runpy.run_module("examples.fundamental.train", run_name="__main__")

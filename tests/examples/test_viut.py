@@ -1,6 +1,9 @@
 import re
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -71,3 +74,30 @@ def test_the_baseline_has_the_least_rel():
     depths = [torch.tensor([1.0, 2, 3, 4, 5, 6]), torch.tensor([2.5, 9])]
     least = min(torch.cat(depths), key=lambda c: sum(((depth - c).abs() / depth).mean() for depth in depths))
     assert baseline.best_constant(depths) == least
+
+
+@pytest.mark.parametrize(("cover", "size"), [("false", (32, 48)), ("[1, 1]", (16, 24))])
+def test_predictions_have_the_scale_of_the_last_crops_trained_on(stores, cover, size):
+    stages = (f'[[stage]]\nsteps = 1\nsize = {side}\nstore = [{{name = "nyu"}}]\n' for side in (16, 8))
+    Path("two.toml").write_text(f'batch_size = 1\ndepth = "metres"\ncover = {cover}\n' + "".join(stages))
+    run(stores, "run", "--curriculum=two.toml", "--stop-after=1")
+    predict.main(["run", str(stores / "nyu.zarr"), "out"])
+    assert np.load(next(Path("out").glob("*.npy"))).shape == size
+
+
+@pytest.mark.parametrize("option", ["--width=100", "--decoder=6", "--save-every=0", "--layers=0", "--stop-after=-1"])
+def test_an_impossible_option_is_named(option, capsys):
+    with pytest.raises(SystemExit):
+        train.main(["run", option])
+    assert option.partition("=")[0] in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_the_baseline_names_a_wrong_store():
+    with pytest.raises(SystemExit, match="no store"):
+        baseline.main(["absent.zarr", "out"])
+
+
+def test_an_encoder_that_does_not_load_is_named(stores, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", Mock(**{"AutoModel.from_pretrained.side_effect": OSError}))
+    with pytest.raises(SystemExit, match="--pretrained absent"):
+        run(stores, "run", "--pretrained=absent")

@@ -185,3 +185,13 @@ def test_collate_pads_pairs_and_explains_mixed_sizes(build):
     assert batch["id"] == ["a", "b"]
     with pytest.raises(PrepError, match="Resize or a Crop"):
         collate([dataset[0], dataset[2]])
+
+
+@pytest.mark.parametrize("options", [{"transforms": Flip()}, {"transforms": [Flip]}, {"having": "sky"}, {"seed": -1}])
+def test_arguments_of_the_wrong_form_are_named(stores, options):
+    with pytest.raises(PrepError, match=f"`{next(iter(options))}` is a"):
+        Dataset(stores / "nyu.zarr", **options)
+
+
+def test_the_split_all_is_every_sample_as_in_prep_eval(stores):
+    assert len(Dataset(stores / "nyu.zarr", "all")) == len(Dataset(stores / "nyu.zarr", None)) == 8

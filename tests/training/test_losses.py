@@ -73,3 +73,20 @@ def test_shapes_are_never_broadcast_and_half_precision_does_not_overflow():
     with pytest.raises(PrepError, match="do not fit"):
         losses.mse(torch.ones(2, 1, 4, 4), torch.ones(2, 3, 4, 4), torch.ones(2, 4, 4))
     assert losses.mse(maps([300, 300, 0]).half(), maps([0, 0, 0]).half(), TWO_OF_THREE) == 90_000
+
+
+def test_a_negative_depth_is_refused_where_it_counts():
+    prediction, target = torch.tensor([[[1.0, -1.0]]]), torch.ones(1, 1, 2)
+    assert losses.scale_invariant(prediction, target, prediction > 0) == 0
+    with pytest.raises(PrepError, match="negative"):
+        losses.scale_invariant(prediction, target, target > 0)
+
+
+def test_pairs_need_a_prediction_of_the_inputs_size():
+    target, valid = torch.tensor([[[0, 0, 1, 3, 1]]]), torch.ones(1, 1, dtype=torch.bool)
+    batch = {"input": torch.zeros(1, 3, 8, 8), "target": target, "valid": valid, "modality": "pairs"}
+    for side in (4, 16):
+        with pytest.raises(PrepError, match="Resize"):
+            losses.for_batch(torch.zeros(1, 1, side, side), batch)
+    with pytest.raises(PrepError, match="outside"):
+        losses.pairs(torch.zeros(1, 1, 8, 3), target, valid)
