@@ -29,7 +29,9 @@ def masks(
     classes: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="The classes that are terrain.  [default: the recipe's]")
     ] = None,
-    threshold: Annotated[float, typer.Option(help="The probability that they must exceed.")] = Settings.threshold,
+    threshold: Annotated[
+        float, typer.Option(help="Their least share, with other classes weighted by harm.")
+    ] = Settings.threshold,
     margin: Annotated[
         int, typer.Option(help="Pixels left out beside objects, sky and jumps in depth, at a long side of 512.")
     ] = Settings.margin,

@@ -36,9 +36,9 @@ _WORKER_MEMORY = 2.5e9
 def _local_gpus() -> int:
     import torch
 
-    from prep.masks.predict import usable
+    from prep.masks.predict import check_gpu
 
-    usable("cuda")
+    check_gpu()
     return int(torch.cuda.device_count())
 
 
@@ -46,18 +46,23 @@ class _OnePerGpu:
     """Chooses a worker for each of the cluster's GPUs, and keeps to that choice while the worker lives."""
 
     def __init__(self, client: "Client") -> None:
-        self._client, self._owners = client, dict[str, str]()
+        self._client, self._owners, self._found_any = client, dict[str, str](), False
 
     def __call__(self) -> list[str]:
         found = pool.ask(self._client, "prep.masks.task:gpus")
         self._owners = {gpu: worker for gpu, worker in self._owners.items() if worker in found}
+        problems = {problem for _, problem in found.values()}
         for worker, (gpus, _) in sorted(found.items()):
-            free = [index for index, gpu in enumerate(gpus) if gpu not in self._owners]
-            if free and worker not in self._owners.values():
-                pool.ask(self._client, "prep.masks.task:claim_gpu", free[0], workers=[worker])
-                self._owners[gpus[free[0]]] = worker
-        if found and not self._owners:
-            reasons = "; ".join(sorted({reason for _, reason in found.values()})[:3])
+            for index, gpu in enumerate(gpus):
+                if gpu not in self._owners and worker not in self._owners.values():
+                    answers = pool.ask(self._client, "prep.masks.task:claim_gpu", index, workers=[worker])
+                    if problem := answers.get(worker, "a worker left"):
+                        problems.add(problem)
+                    else:
+                        self._owners[gpu] = worker
+        self._found_any |= bool(self._owners)  # later, a worker may just be restarting
+        if found and not self._found_any:
+            reasons = "; ".join(sorted(filter(None, problems))[:3])
             raise PrepError(f"--gpu cannot be used, as no worker has a GPU: {reasons}. Leave out --gpu to use the CPU.")
         return list(self._owners.values())
 
@@ -175,3 +180,5 @@ def _run(
             pool.run_all(client, f"{name}-masks", job, list(counts), list(counts.values()), bar, choose)
         finally:
             job.folder.end()
+        if job.gpu:
+            pool.ask(client, "prep.masks.task:unload")

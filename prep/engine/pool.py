@@ -101,6 +101,14 @@ def run_all(
     events: SimpleQueue[Any] = SimpleQueue()
     threads, counted = dict[str, int](), -math.inf
     workers: list[str] | None = None
+    homes: dict[int, str] = {}
+
+    def retry(number: int, error: OSError | None) -> None:
+        failures[number] += 1
+        if failures[number] >= _ATTEMPTS:
+            raise error or PrepError("Workers keep dying, perhaps for lack of memory. Try fewer --workers.") from None
+        waiting.append(number)
+
     client.subscribe_topic(run, lambda event: events.put(event[1]))
     try:
         with bar as show:
@@ -108,17 +116,18 @@ def run_all(
                 if time.monotonic() - counted > 1:
                     earlier, threads, counted = threads, client.nthreads(), time.monotonic()
                     if choose and (workers is None or threads.keys() != earlier.keys()):
-                        if workers and not threads.keys() >= set(workers):
-                            for future in list(running):  # which may be waiting for the worker that left
-                                future.release()
-                                waiting.append(running.pop(future))
+                        for future in [future for future, number in running.items() if homes[number] not in threads]:
+                            future.release()  # or it would wait for ever for the worker that left
+                            retry(running.pop(future), None)
                         workers = choose()
                 # A few at a time, so that the scheduler's memory does not grow with the dataset.
                 room = 2 * (sum(threads.values()) + 1 if workers is None else len(workers)) - len(running)
                 for number in [waiting.popleft() for _ in range(min(room, len(waiting)))]:
                     arguments = ("prep.engine.worker:perform", packed, pickle.dumps(jobs[number]), run, number)
                     key = f"{name}-{uuid.uuid4().hex}"
-                    future = client.submit(call, *arguments, key=key, workers=workers, priority=-number)
+                    if workers:
+                        homes[number] = min(workers, key=[homes[other] for other in running.values()].count)
+                    future = client.submit(call, *arguments, key=key, workers=homes.get(number), priority=-number)
                     running[future] = number
                     future.add_done_callback(events.put)
                 try:
@@ -133,15 +142,7 @@ def run_all(
                     try:
                         results[number], done[number] = _unwrapped(_answer(event)), sizes[number]
                     except (OSError, KilledWorker) as error:
-                        failures[number] += 1
-                        if failures[number] < _ATTEMPTS:
-                            waiting.append(number)
-                        elif isinstance(error, OSError):
-                            raise
-                        else:
-                            raise PrepError(
-                                "Workers keep dying, perhaps for lack of memory. Try fewer --workers."
-                            ) from None
+                        retry(number, error if isinstance(error, OSError) else None)
                     finally:
                         event.release()
                 show(sum(done.values()), True)

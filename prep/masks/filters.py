@@ -11,14 +11,15 @@ from prep.geometry import resample
 from prep.masks import haze, skyline
 from prep.masks.settings import Settings
 
-DISTANT_WATER = 500.0  # metres: nearer water is streams and ponds, which an elevation model does not resolve
+DISTANT = 500.0  # metres: nearer water is streams and ponds, which an elevation model does not resolve
 FAR = 3000.0  # metres: beyond this, margins give way to thin ranges
 _JUMP = 1.3  # ratio of the distances of neighbouring pixels
 _ISLAND = 3e-4  # share of the map
 _SURFACES = ("mountain", "snow", "ground", "water", "road")
 # What it costs to keep a class by mistake; 1 for those not named. The depth of a hiker or a hut is far off, that of a
-# road or a pond is nearly right, and a slope that may be forest is mostly distant.
-_COSTS = {"building": 2.5, "object": 2.5, "tree": 0.25, "water": 0.1, "road": 0.05}
+# road or a pond is nearly right, and a distant slope that may be forest is only a tree's height off.
+_COSTS = {"building": 2.5, "object": 2.5, "water": 0.1, "road": 0.05}
+_DISTANT_TREE = 0.25
 _TRACE = 0.25  # probability of sky that is enough to cost a range its place
 _MARGIN_SIDE = 512
 _WORKING_SIDE = 1024  # twice what the network sees: a finer grid would cost time and show nothing new
@@ -47,13 +48,14 @@ def _scores(
     probabilities: Array, class_names: Sequence[str], accepted: Collection[str], metres: Array | None
 ) -> tuple[Array, Array]:
     """The shares of the accepted classes, and of those that hide the ground, with each other class times its cost."""
-    distant = metres is not None and resample.nearest(metres, probabilities.shape[1:]) >= DISTANT_WATER
+    distant = metres is not None and resample.nearest(metres, probabilities.shape[1:]) >= DISTANT
     wanted, hiding, flat = np.zeros((3, *probabilities.shape[1:]), np.float32)
     for name, plane in zip(class_names, probabilities, strict=True):
         counted = plane * (name in accepted and (distant if name == "water" else True))
         wanted += counted
         rest = flat if name in _SURFACES else hiding
-        rest += _COSTS.get(name, 1.0) * (plane - counted)
+        cost = np.where(distant, _DISTANT_TREE, 1.0) if name == "tree" else _COSTS.get(name, 1.0)
+        rest += cost * (plane - counted)
     total = wanted + hiding + flat
     return wanted / total, hiding / total
 
@@ -91,7 +93,7 @@ def _clear_of(edges: Array, margin: float, far: Array | None) -> Array:
 def _without_islands(keep: Array) -> Array:
     _, regions, stats, _ = cv2.connectedComponentsWithStats(keep.view(np.uint8))
     large = stats[:, cv2.CC_STAT_AREA] >= _ISLAND * keep.size
-    return keep if large[1:].all() else keep & large.take(regions)
+    return keep if large[1:].all() else keep & large.take(np.asarray(regions, np.int32))
 
 
 def terrain(
@@ -119,7 +121,8 @@ def terrain(
         if agreement is not None and agreement < skyline.WRONG_BELOW:
             return Mask(np.zeros(full, bool), agreement, True)
         if depth is not None and "mountain" in settings.classes:
-            faint = haze.faint_ranges(small, resample.nearest(depth, seen_sky.shape), seen_sky > _TRACE)
+            pale = (seen_sky > _TRACE) & (seen_sky + seen_land > 1 - _TRACE)
+            faint = haze.faint_ranges(small, resample.nearest(depth, seen_sky.shape), pale)
 
     coarse, hiding = _scores(probabilities, class_names, settings.classes, depth)
     score, hiding = _refined(coarse, photo), enlarged(hiding, size)

@@ -11,6 +11,7 @@ _STEP = 3  # rows averaged on each side of an edge
 _ON, _ABOVE = range(-1, 2), range(-12, -4)  # rows from the rendered skyline
 _FAINTEST = 3.0  # grey levels
 _CONTRAST = 2.0
+_MOST_CHANGE = 20.0  # grey levels
 
 
 def faint_ranges(photo: Array, metres: Array, seen_sky: Array) -> Array:
@@ -33,6 +34,8 @@ def faint_ranges(photo: Array, metres: Array, seen_sky: Array) -> Array:
 
     outline, clouds = (np.max([edge(offset) for offset in offsets], axis=0) for offsets in (_ON, _ABOVE))
     visible = candidates & (outline > np.maximum(_FAINTEST, _CONTRAST * clouds))
-    # Down to the first land that the network does see: what it calls sky below that is cloud.
-    lost = far & seen_sky & ~np.logical_or.accumulate(np.isfinite(metres) & ~seen_sky, axis=0)
-    return np.asarray(lost & visible)
+    # Down to the first land that the network does see, or to a change of colour: what lies below may be fog.
+    wide = cv2.blur(means, (int(_WINDOW * len(top) / 4) | 1, 1))
+    changed = np.linalg.norm(wide - wide[(top + 1).clip(max=len(wide) - 1), columns], axis=2) > _MOST_CHANGE
+    ended = np.logical_or.accumulate(np.isfinite(metres) & (changed | ~seen_sky), axis=0)
+    return np.asarray(far & ~ended & visible)

@@ -32,7 +32,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def normalised(photos: Tensor) -> Tensor:
     """uint8 (N, H, W, 3) as the float32 (N, 3, H, W) that all these networks were trained on."""
     mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION], device=photos.device)
-    return ((photos - mean) / deviation).permute(0, 3, 1, 2)
+    return torch.permute((photos - mean) / deviation, (0, 3, 1, 2))
 
 
 def _attention(

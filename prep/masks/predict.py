@@ -1,5 +1,6 @@
 """Class probabilities for photos, in batches and at the device's fast precision."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ LONG_SIDE = 518
 _GPU_BATCH = 32
 
 
-def gpu_problem() -> str | None:
-    """Why this process cannot use a GPU, or None if it can."""
+def gpu_problem(device: torch.device | None = None) -> str | None:
+    """Why this process cannot use a GPU, or None. It runs something only on `device`, since that occupies the card."""
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} was built without GPU support"
     # torch gives the reason, such as an old driver, only as a warning.
@@ -29,17 +30,27 @@ def gpu_problem() -> str | None:
                     str(caught[0].message).splitlines()[0] if caught else "check nvidia-smi and CUDA_VISIBLE_DEVICES"
                 )
                 return f"torch finds no CUDA device ({cause})"
-            torch.ones(1, device="cuda").add(1).item()
+            if device:
+                torch.ones(1, device=device).add(1).item()
         except RuntimeError as error:
             return f"the GPU cannot run torch ({str(error).splitlines()[0]})"
     return None
 
 
-def usable(device: str) -> torch.device:
-    chosen = torch.device(device)
-    if chosen.type == "cuda" and (problem := gpu_problem()):
+def check_gpu(device: torch.device | None = None) -> None:
+    if problem := gpu_problem(device):
         raise PrepError(f"--gpu cannot be used: {problem}. Leave out --gpu to run on the CPU.")
+
+
+def usable(device: str) -> torch.device:
+    if (chosen := torch.device(device)).type == "cuda":
+        check_gpu(chosen)
     return chosen
+
+
+def _out_of_memory(error: RuntimeError) -> bool:
+    """cuBLAS and cuDNN allocate for themselves, and fail in words of their own."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|_ALLOC\\w*_FAILED", str(error)))
 
 
 class Predictor:
@@ -56,7 +67,9 @@ class Predictor:
         model = network.build(weights.name, weights.tensors, len(weights.classes), weights.backbone)
         try:
             self.network = model.to(self.device, self.dtype, memory_format=torch.channels_last)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not _out_of_memory(error):
+                raise
             raise self._full() from None
 
     @staticmethod
@@ -77,7 +90,9 @@ class Predictor:
                 chosen = waiting[: self.batch]
                 try:
                     results.update(zip(chosen, self._forward(np.stack([photos[i] for i in chosen])), strict=True))
-                except torch.OutOfMemoryError:
+                except RuntimeError as error:
+                    if not _out_of_memory(error):
+                        raise
                     if len(chosen) == 1:
                         raise self._full() from None
                     self.batch = len(chosen) // 2

@@ -17,7 +17,7 @@ class Settings:
     """
 
     classes: tuple[str, ...]
-    threshold: float = 0.6
+    threshold: float = 0.55
     margin: int = 2
 
     def __post_init__(self) -> None:

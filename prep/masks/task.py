@@ -51,8 +51,25 @@ def gpus() -> tuple[list[str], str | None]:
     return [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())], None
 
 
-def claim_gpu(index: int) -> None:
+def claim_gpu(index: int) -> str | None:
+    """Make this the worker's GPU, or say why it cannot be."""
+    import torch
+
+    from prep.masks.predict import gpu_problem
+
+    if problem := gpu_problem(torch.device("cuda", index)):
+        return f"on {socket.gethostname()}, {problem}"
     _Process.gpu = f"cuda:{index}"
+    return None
+
+
+def unload() -> None:
+    """Give the GPU's memory back, on a worker that outlives the run."""
+    if _Process.loaded and _Process.loaded[1].device.type == "cuda":
+        import torch
+
+        _Process.loaded = None
+        torch.cuda.empty_cache()
 
 
 def hand_over(weights: Weights, folder: Folder) -> Weights:
@@ -151,7 +168,8 @@ class MaskShard:
             )
 
         largest = max(row["depth_pixels"] for row in rows)
-        step = max(1, min(predictor.batch, int(_MOST_PIXELS_WAITING / 3 / largest)))
+        # Several steps even in a small shard, or there would be nothing to overlap.
+        step = max(1, min(predictor.batch, -(-len(rows) // 4), int(_MOST_PIXELS_WAITING / 3 / largest)))
         with ThreadPoolExecutor(min(CPU_COUNT, 8) if self.gpu else 1) as threads:
             loading = ([threads.submit(load, row) for row in rows[at : at + step]] for at in range(0, len(rows), step))
             filtering: deque[Future[filters.Mask]] = deque()

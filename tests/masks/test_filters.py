@@ -203,13 +203,23 @@ def test_doubt_counts_by_the_harm_that_a_mistake_would_do(rival, share, kept):
     assert (filters.terrain(found, ("ground", rival), settings, rgb, None, None).terrain == kept).all()
 
 
-@pytest.mark.parametrize(("shift", "kept"), [(0, True), (7, False), (None, False)])
-def test_a_range_taken_for_sky_is_kept_if_the_photo_shows_its_outline(scene, shift, kept):
+@pytest.mark.parametrize(("metres", "kept"), [(50, False), (5000, True)])
+def test_a_slope_may_be_forest_only_at_a_distance(metres, kept):
+    found, depth = np.full((2, 1, 1), 0.5, np.float32), np.full((64, 64), metres, np.float32)
+    mask = filters.terrain(
+        found, ("ground", "tree"), Settings(("ground",)), np.zeros((64, 64, 3), np.uint8), depth, None
+    )
+    assert (mask.terrain == kept).all()
+
+
+@pytest.mark.parametrize(("shift", "fog", "kept"), [(0, 0, True), (7, 0, False), (None, 0, False), (0, 12, False)])
+def test_a_range_taken_for_sky_is_kept_if_the_photo_shows_its_outline(scene, shift, fog, kept):
     rows, crest = np.arange(HEIGHT)[:, None], 90 + 12 * np.sin(np.arange(WIDTH) / 15)
     scene.metres[(rows >= crest) & scene.sky] = 60_000
     rgb = np.dstack([COLOURS[scene.labels]] * 3)
     if shift is not None:
         rgb[(rows >= crest + shift) & scene.sky] += 8
+    rgb[108:HORIZON] += fog
     found = np.stack([scene.sky, ~scene.sky]).astype(np.float32)
     settings, sky = Settings(("mountain",)), np.isnan(scene.metres)
     mask = filters.terrain(found, ("sky", "mountain"), settings, rgb, scene.metres, sky)

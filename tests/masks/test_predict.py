@@ -25,7 +25,7 @@ def limit_memory(predictor, most):
     def check(module, inputs):
         tried.append(len(inputs[0]))
         if tried[-1] > most:
-            raise torch.OutOfMemoryError
+            raise torch.OutOfMemoryError if len(tried) % 2 else RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
 
     predictor.network.backbone.register_forward_pre_hook(check)
     return tried

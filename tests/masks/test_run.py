@@ -1,6 +1,7 @@
 """`prep masks` on a store, with the shipped head."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -111,18 +112,22 @@ def test_gpu_without_one_fails_with_the_reason(alps, mask):
 
 
 def test_each_gpu_gets_one_worker(monkeypatch):
-    seen = {"a1": ["A0", "A1"], "a2": ["A0", "A1"], "a3": ["A0", "A1"], "b1": ["B0"], "c1": []}
+    seen = {"a1": ["A0", "A1"], "a2": ["A0", "A1"], "a3": ["A0", "A1"], "b1": ["broken", "B1"], "c1": []}
     claims = {}
 
     def ask(client, function, *arguments, workers=()):
-        claims.update(dict.fromkeys(workers, *arguments))
+        for worker in workers:
+            claims[worker] = arguments[0]
+            return {worker: "it is broken" if seen[worker][arguments[0]] == "broken" else None}
         return {worker: (gpus, None) for worker, gpus in seen.items()}
 
     monkeypatch.setattr(pool, "ask", ask)
     choose = masking._OnePerGpu(None)
-    assert choose() == ["a1", "a2", "b1"] and claims == {"a1": 0, "a2": 1, "b1": 0}
+    assert choose() == ["a1", "a2", "b1"] and claims == {"a1": 0, "a2": 1, "b1": 1}
     del seen["a1"]
     assert sorted(choose()) == ["a2", "a3", "b1"] and (claims["a2"], claims["a3"]) == (1, 0)
+    seen = {"c1": []}
+    assert choose() == []
 
 
 def test_tasks_keep_to_the_chosen_workers(scheduler):
@@ -134,6 +139,18 @@ def test_tasks_keep_to_the_chosen_workers(scheduler):
         chosen, bar = min(client.nthreads()), Progress(quiet=True).bar("", 6)
         ran = pool.run_all(client, "where", lambda *_: get_worker().address, range(6), [1] * 6, bar, lambda: [chosen])
     assert ran == [chosen] * 6
+
+
+def test_a_task_that_kills_each_chosen_worker_ends_the_run():
+    from distributed import Client
+
+    from prep.engine.cluster import local_cluster
+    from prep.report.progress import Progress
+
+    with local_cluster(workers=1) as cluster, Client(cluster, set_as_default=False) as client:
+        bar = Progress(quiet=True).bar("", 1)
+        with pytest.raises(prep.PrepError, match="keep dying"):
+            pool.run_all(client, "fatal", lambda *_: os._exit(1), [0], [1], bar, lambda: list(client.nthreads()))
 
 
 @pytest.mark.gpu
