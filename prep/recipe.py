@@ -122,7 +122,7 @@ class Files:
         return self._files[role].open()
 
     def record(self, data: bytes | Array) -> None:
-        self._digest.update(data if isinstance(data, bytes) else data.tobytes())
+        self._digest.update(data if isinstance(data, bytes) else data.ravel().data)
 
     def count(self, what: str, number: int = 1) -> None:
         """Add to a total that the summary and the manifest give."""

@@ -59,7 +59,7 @@ class Eth3d(Recipe):
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
         stereo = fields.STEREO if raw.find(TWO_VIEW, PAIR_FILES["depth"]) else ()
         info = {"camera_model": MODEL.lower()}
-        return Dataset(stored + stereo, Depth(self.scale), (512, 512), (4096, 6144), info=info)
+        return Dataset(stored + stereo, Depth(self.scale), (256, 256), (4096, 6144), info=info)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         photos, maps = (

@@ -34,7 +34,10 @@ def official_splits(data: bytes) -> dict[int, str]:
 def objects(labels: Array, instances: Array) -> Array:
     """One id for each object, from 1, and 0 where unlabelled. The file numbers instances within each class."""
     keys = np.where(labels > 0, labels.astype(np.uint32) << 16 | instances, 0)
-    return np.searchsorted(np.union1d(keys, np.zeros(1, keys.dtype)), keys).astype(np.uint16)
+    flat = keys.ravel()
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])  # of runs, which are far fewer than pixels
+    ids = np.searchsorted(np.union1d(flat[starts], np.zeros(1, keys.dtype)), flat[starts]).astype(np.uint16)
+    return ids.repeat(np.diff(starts, append=flat.size)).reshape(keys.shape)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Nyu(Recipe):
     def convert(self, files: Files) -> Sample:
         with files.open("frames") as stream, hdf5.opened(stream) as file:
             names = ["images", self.depth, *(name for name in ("labels", "instances") if name in file)]
-            frame = {name: np.ascontiguousarray(file.array(name, files.data[0]).T) for name in names}
+            frame = {name: mat.reversed_axes(file.array(name, files.data[0])) for name in names}
             if len({values.shape[:2] for values in frame.values()}) > 1:
                 raise Damaged("the arrays of a frame differ in size")
             if frame[self.depth].dtype.kind != "f":

@@ -51,8 +51,17 @@ def verify(
 
     Names the samples that damage has hit. Exits 1 on damage, on a leak, or if a store differs from its manifest.
     """
-    verdict = prep.verify(
-        *stores, manifest=manifest, workers=workers, scheduler=scheduler, slurm=slurm, dashboard=dashboard, quiet=quiet
-    )
+    from prep.engine.cluster import warming_up
+
+    with warming_up(not scheduler and not slurm):
+        verdict = prep.verify(
+            *stores,
+            manifest=manifest,
+            workers=workers,
+            scheduler=scheduler,
+            slurm=slurm,
+            dashboard=dashboard,
+            quiet=quiet,
+        )
     print(json.dumps(verdict.to_json()) if as_json else verdict)
     raise typer.Exit(0 if verdict.ok else 1)

@@ -46,7 +46,7 @@ def masks(
 
     Writes the `terrain` array of a GeoPose3K or LandscapeAR store: true where the photo shows bare terrain.
     """
-    with options.resumable():
+    with options.resumable(not scheduler and not slurm):
         result = prep.add_masks(
             store,
             gpu=gpu,

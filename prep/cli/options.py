@@ -32,9 +32,13 @@ def examples(*commands: str) -> str:
 
 
 @contextmanager
-def resumable() -> Iterator[None]:
+def resumable(local: bool) -> Iterator[None]:
+    """Around a command that works on a cluster, which may be a `local` one."""
+    from prep.engine.cluster import warming_up
+
     try:
-        yield
+        with warming_up(local):
+            yield
     except KeyboardInterrupt as stop:
         print("\nStopped. Finished work is kept: run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(128 + (signal.SIGTERM if isinstance(stop, Stopped) else signal.SIGINT)) from None

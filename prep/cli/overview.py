@@ -25,6 +25,6 @@ def demo(
     """Run the whole pipeline on small generated datasets."""
     from prep.engine.tour import tour
 
-    with options.resumable():
+    with options.resumable(local=True):
         for line in tour(folder, workers, dashboard):
             print(line, flush=True)

@@ -64,7 +64,7 @@ def _command(name: str) -> Any:
     parameters = [*own, *(each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in common.values())]
 
     def run(**values: Any) -> None:
-        with options.resumable():
+        with options.resumable(not any(values[name] for name in ("scheduler", "slurm", "dry_run"))):
             print(prep.run(recipe, **values))
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -22,7 +22,8 @@ def png(image: Array) -> bytes:
 
 def picture(image: Array, form: str = "JPEG", mode: str | None = None) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(image).convert(mode).save(buffer, form, quality=92)
+    # PNG is left uncompressed: some stores keep the file itself, and deflate's output differs between processors.
+    Image.fromarray(image).convert(mode).save(buffer, form, quality=92, compress_level=0)
     return buffer.getvalue()
 
 

@@ -64,7 +64,7 @@ def megadepth(job: Job) -> None:
             stem = f"{1000564847 + index * job.frames + frame}_{scene.random.below(16**10):010x}_o"
             odd = (index, frame) if job.assorted else None
             if odd == (0, 1):
-                job.write(f"{dense}/imgs/{stem}.png", files.png(photo))
+                job.write(f"{dense}/imgs/{stem}.png", files.picture(photo, "PNG"))
             else:
                 job.write(f"{dense}/imgs/{stem}.jpg", files.picture(photo, mode="L" if odd == (1, 1) else "RGB"))
             with h5py.File(job.path(f"{dense}/depths/{stem}.h5"), "w") as file:

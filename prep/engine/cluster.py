@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
-from multiprocessing import resource_tracker
+from multiprocessing import forkserver, resource_tracker
 from typing import TYPE_CHECKING, Any
 
 from prep.errors import PrepError
@@ -81,17 +81,46 @@ def worker_count(memory_each: float, tasks: int) -> int:
 
 
 @contextmanager
-def _spawning() -> Iterator[None]:
-    """Workers do not import the user's script again, which may have no main guard."""
-    main, environment = sys.modules["__main__"], dict(os.environ)
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+def _restoring(*names: str) -> Iterator[None]:
+    environment = dict(os.environ)
     try:
         yield
     finally:
-        main.__spec__ = spec
-        for name in {*WORKER_ENVIRONMENT, "PYTHONHASHSEED"}:
+        for name in names:
             os.environ.pop(name, None)
             os.environ.update({name: environment[name]} if name in environment else {})
+
+
+@contextmanager
+def _spawning() -> Iterator[None]:
+    """Workers do not import the user's script again, which may have no main guard."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        with _restoring(*WORKER_ENVIRONMENT, "PYTHONHASHSEED"):
+            yield
+    finally:
+        main.__spec__ = spec
+
+
+@contextmanager
+def warming_up(local: bool) -> Iterator[None]:
+    """Import the workers' libraries once, while the client plans, in a process that local workers are then forked from.
+
+    Only for the command line: a program has one fork server, and a user's may need it for something else.
+    """
+    if not local:
+        yield
+        return
+    environment = WORKER_ENVIRONMENT | {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    with _restoring(*environment), starting():
+        os.environ.update(environment)
+        forkserver.set_forkserver_preload(["prep.engine.preloaded"])
+        forkserver.ensure_running()
+    import dask.config
+
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        yield
 
 
 @contextmanager
@@ -119,11 +148,14 @@ def local_cluster(workers: int, dashboard: str | None = None) -> Iterator["Local
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=dashboard or "127.0.0.1:0",
-                scheduler_kwargs={"dashboard": dashboard is not None},
-                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(cluster)
+        if dashboard:
+            from prep.engine.dashboard import on_first_visit
+
+            cluster.sync(on_first_visit, cluster.scheduler)
         yield cluster
 
 

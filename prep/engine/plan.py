@@ -110,6 +110,10 @@ def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, 
         raise PrepError(
             f"Cannot use {error.file or 'a file in --raw'}: {error}. Restore it from the download."
         ) from None
+    if dataset.depth and dataset.depth.curve != recipe.scale:
+        raise PrepError(
+            f"{recipe.name} describes its depth with another curve than its `scale`. Use Depth(self.scale)."
+        )
     items.sort(key=attrgetter("id"))
     for first, second in itertools.pairwise(items):
         if first.id == second.id:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed.metrics import context_meter
 
 from prep.engine.convert import Converter, Outcome
 from prep.engine.isolated import Isolated
@@ -72,6 +71,8 @@ class ConvertShard:
                 self._write(job, isolated, report)
 
     def _write(self, job: Job, convert: Callable[[Item], Outcome], report: Callable[[int], None]) -> None:
+        from distributed.metrics import context_meter  # here, as a run with nothing to do needs no Dask
+
         rows: list[dict[str, Any]] = []
         histogram, counts = np.zeros(len(statistics.EDGES), np.int64), Counter[str]()
         masked, curve = self.masks.rows(job) if self.masks else {}, self.converter.recipe.scale

@@ -1,15 +1,41 @@
 """HDF5 files, which MATLAB's v7.3 files are too. Only the parts that are asked for are read."""
 
 import io
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 
 from prep.errors import Damaged
 from prep.fields import Array
 from prep.formats.checks import check_shape, decoding
+
+
+def _inflated(dataset: Any, index: tuple[int, ...]) -> Array | None:
+    """Part of a dataset whose only filter is gzip, by libdeflate, which is much faster than HDF5's zlib. Else None."""
+    if any(i >= length for i, length in zip(index, dataset.shape, strict=False)):
+        return None
+    if dataset.compression != "gzip" or dataset.id.get_create_plist().get_nfilters() != 1:
+        return None
+    shape, chunk = dataset.shape[len(index) :], dataset.chunks
+    check_shape(chunk)
+    within = tuple(i % step for i, step in zip(index, chunk, strict=False))
+    first = tuple(i - offset for i, offset in zip(index, within, strict=True))
+    out, block = np.empty(shape, dataset.dtype), np.empty(chunk, dataset.dtype)
+    part, raw, read = block[within], block.reshape(-1).view(np.uint8).data, dataset.id.read_direct_chunk
+    for corner in itertools.product(*(range(0, side, step) for side, step in zip(shape, part.shape, strict=True))):
+        try:
+            skipped, data = read(first + corner)
+        except (RuntimeError, OSError, ValueError):  # never written, or damaged: HDF5 tells which
+            return None
+        if skipped or len(imagecodecs.deflate_decode(data, out=raw)) != len(raw):
+            return None
+        place = out[tuple(slice(start, start + step) for start, step in zip(corner, part.shape, strict=True))]
+        place[...] = part[tuple(map(slice, place.shape))]
+    return out
 
 
 class Variables:
@@ -33,7 +59,8 @@ class Variables:
         if dataset.dtype.kind not in "uif":
             raise Damaged(f"{name} does not hold numbers", str(dataset.dtype))
         check_shape(dataset.shape[len(index) :])
-        return np.asarray(dataset[index])
+        inflated = _inflated(dataset, index)
+        return np.asarray(dataset[index]) if inflated is None else inflated
 
     def strings(self, name: str) -> list[str]:
         """A MATLAB cell array of strings: references to arrays of UTF-16 codes."""

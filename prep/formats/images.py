@@ -1,5 +1,6 @@
 """Image files. The format is told from the bytes, and EXIF rotation is never applied."""
 
+import contextlib
 import io
 import logging
 import re
@@ -41,6 +42,11 @@ def _opened(data: bytes) -> Image.Image:
 
 def size(data: bytes) -> Size:
     """Height and width, from the header alone."""
+    if data.startswith(_JPEG):
+        with contextlib.suppress(ValueError):  # Pillow is slower, but reads odder headers
+            height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+            check_size(height, width)
+            return height, width
     if not data.startswith(_PNG) or len(data) < 24:
         image = _opened(data)
         return image.height, image.width

@@ -3,6 +3,7 @@
 import io
 import warnings
 
+import cv2
 import numpy as np
 
 from prep.errors import Damaged
@@ -20,11 +21,20 @@ def _chosen(names: list[str], name: str) -> str:
     raise Damaged(reason, f"it has {', '.join(names) or 'none'}")
 
 
+def reversed_axes(values: Array) -> Array:
+    """`values.T` in row order. MATLAB keeps images as planes of columns, which NumPy is slow to turn."""
+    if values.dtype not in ("uint8", "uint16", "float32", "float64") or min(values.shape[-2:], default=0) < 16:
+        return np.ascontiguousarray(values.T, values.dtype.newbyteorder("="))
+    if values.ndim == 3 and 1 < len(values) <= 4:
+        return np.asarray(cv2.merge([cv2.transpose(plane) for plane in values]))
+    return np.asarray(cv2.transpose(values)) if values.ndim == 2 else np.ascontiguousarray(values.T)
+
+
 def array(data: bytes, name: str = "") -> Array:
     """A variable with MATLAB's axes and class. Without a name, the file's only numeric one."""
     if data.startswith(b"MATLAB 7.3"):
         with hdf5.opened(io.BytesIO(data)) as file:
-            return np.ascontiguousarray(file.array(_chosen(file.names(), name)).T)
+            return reversed_axes(file.array(_chosen(file.names(), name)))
     from scipy.io import loadmat, whosmat
 
     with decoding("MAT file"), warnings.catch_warnings(action="error"):
@@ -33,4 +43,4 @@ def array(data: bytes, name: str = "") -> Array:
         check_shape(shapes[name])
         # MATLAB saves doubles that are whole as small integers, which would make the type vary from file to file.
         values = loadmat(io.BytesIO(data), variable_names=[name], mat_dtype=True)[name]
-    return np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    return reversed_axes(values.T)

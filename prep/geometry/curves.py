@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
+import cv2
 import numpy as np
 import numpy.typing as npt
 
@@ -36,28 +37,30 @@ class Curve:
         values = np.asarray(distance)
         target = np.empty(values.shape, np.float32)
         flat, out = values.reshape(-1), target.reshape(-1)
+        # A clip, or one division by a float32, comes out the same in float32 as by way of float64.
+        short = self.name == "none" or (
+            self.name == "linear" and not self.near and self.far == float(np.float32(self.far))
+        )
+        precision = np.float32 if short and values.dtype == np.float32 else np.float64
         for start in range(0, flat.size, _BLOCK):
-            out[start : start + _BLOCK] = self._encode(flat[start : start + _BLOCK])
+            block = out[start : start + _BLOCK]
+            block[:] = self._encode(flat[start : start + _BLOCK].astype(precision))
+            cv2.patchNaNs(block, math.nan)  # one bit pattern, for the digests
         return target
 
-    def _encode(self, distance: Array) -> Array:
-        # float64 and one rounding: float32 log1p differs between processors.
-        d = distance.astype(np.float64)
-        unknown = np.isnan(d)
-        np.fmax(d, self.near, out=d)  # which also replaces NaN, on which the vectorised log1p takes a slow path
-        np.minimum(d, self.far, out=d)
+    def _encode(self, d: Array) -> Array:
+        # float64 and one rounding: float32 logarithms differ between processors.
+        d.clip(self.near, self.far, out=d)
         if self.name == "zbuffer":
             d = self.far * (d - self.near) / (d * (self.far - self.near))
         elif self.name == "log":
-            d -= self.near
-            np.log1p(d, out=d)
-            d /= math.log1p(self.far - self.near)
+            unknown = np.isnan(d)  # on which the logarithm would take a slow path
+            d = np.log(np.fmax(d - self.near + 1, 1)) / math.log(self.far - self.near + 1)
+            d[unknown] = np.nan
         elif self.name == "linear":
             d -= self.near
             d /= self.far - self.near
-        target = d.astype(np.float32)
-        target[unknown] = np.nan  # one bit pattern, for the digests
-        return target
+        return d
 
     def decode(self, target: npt.ArrayLike) -> Array:
         """The float32 distance that a target stands for."""
@@ -83,7 +86,12 @@ def _table(curve: Curve, per_metre: int) -> Array:
 
 def known(distance: Array, above: float = 0.0, below: float = math.inf) -> Array:
     """`distance` with NaN wherever it is not strictly between the bounds."""
-    return np.where((distance > above) & (distance < below), distance, np.nan)
+    valid = (distance > above) & (distance < below)
+    if distance.dtype != np.float32:
+        return np.where(valid, distance, np.nan)
+    # All bits set is a NaN, and setting them takes no branch, which scattered holes would make slow.
+    bits = (distance.view(np.int32) | (valid.view(np.int8) - 1)).view(np.float32)
+    return np.asarray(bits)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ CRC-32C. A chunk is its compressed bytes and their CRC-32C.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import google_crc32c
 import imagecodecs
@@ -36,8 +36,10 @@ def _compress(grid: Grid, chunk: Array) -> bytes:
     shuffle = (
         imagecodecs.BLOSC.SHUFFLE.BITSHUFFLE if grid.field.codec == "bitshuffle" else imagecodecs.BLOSC.SHUFFLE.SHUFFLE
     )
-    options: dict[str, Any] = {"compressor": "lz4", "shuffle": shuffle, "typesize": chunk.itemsize, "numthreads": 1}
-    return bytes(imagecodecs.blosc_encode(_flat(chunk), _LZ4_LEVEL, **options))
+    # Not flattened to bytes: the shuffle goes by the array's own item size, whatever `typesize` says.
+    return bytes(
+        imagecodecs.blosc_encode(cast(Any, chunk), _LZ4_LEVEL, compressor="lz4", shuffle=shuffle, numthreads=1)
+    )
 
 
 def _decompress(grid: Grid, data: Any, out: Array) -> None:

@@ -129,7 +129,7 @@ def test_a_kill_of_the_whole_run(recovers, seed):
 @pytest.mark.parametrize("seed", range(MOMENTS // 2))
 def test_a_kill_of_a_worker(recovers, seed):
     process = start(*COMMAND, "--workers", 1)
-    (worker,) = (child for child in at_work(process) if "resource_tracker" not in " ".join(child.cmdline()))
+    (worker,) = (child for child in at_work(process) if child.ppid() != process.pid)  # the fork server's
     time.sleep(random.Random(seed).uniform(0, 0.5))
     worker.kill()
     errors = process.communicate()[1]

@@ -31,7 +31,7 @@ def store_of(
 
     @dataclass(frozen=True)
     class Given(Recipe):
-        name, needs = recipe, ("arrays",)
+        name, needs, scale = recipe, ("arrays",), depth.curve if depth else Curve()
 
         def describe(self, raw):
             return Dataset(stored, depth, tile, (512, 1280), info=info or {})

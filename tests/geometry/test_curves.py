@@ -41,6 +41,17 @@ def test_a_large_map_is_rounded_once():
     assert Curve("log", 0, 25e4).encode(known(metres)).tobytes() == np.float32(expected).tobytes()
 
 
+@given(
+    st.sampled_from(["none", "linear"]),
+    st.sampled_from([0, 0.1]),
+    st.sampled_from([50, 100, 80.1]),
+    st.lists(st.floats(width=32), min_size=1),
+)
+def test_float32_input_gives_the_bits_of_float64(name, near, far, values):
+    curve, metres = Curve(name, near, far), np.float32(values)
+    assert curve.encode(known(metres)).tobytes() == curve.encode(known(np.float64(values))).tobytes()
+
+
 @given(curves | st.just(Curve()))
 def test_unknowns_stay_unknown_and_the_record_round_trips(curve):
     assert np.isnan(curve.encode(known(np.float32([0, -1, np.inf, -np.inf, np.nan])))).all()

@@ -80,7 +80,7 @@ def test_the_probabilities_of_accepted_classes_add_up():
 
 def test_water_counts_only_where_the_depth_says_it_is_distant(scene):
     scene.paint(np.s_[250:], "water")
-    scene.metres[320:] = filters.DISTANT_WATER / 2
+    scene.metres[320:] = filters.DISTANT / 2
     terrain = scene.mask().terrain
     assert terrain[260:310].all() and not terrain[320:].any()
     assert not scene.mask(depth=False).terrain[250:].any()

@@ -129,3 +129,11 @@ def test_a_store_survives_fork_and_pickle(store):
     child.join(60)
     assert child.exitcode == 0
     assert results.get() == (expected, expected)
+
+
+def test_smooth_depth_is_shuffled_and_so_shrinks():
+    depth = np.linspace(1, 2, 1 << 16, dtype=np.float32).reshape(256, 256)
+    grid = Layout((fields.DEPTH,), 1, (256, 256), (256, 256)).grids["depth"]
+    writer = shards.ShardWriter(grid, len)
+    writer.add(0, depth)
+    assert writer.finish().size < depth.nbytes / 2

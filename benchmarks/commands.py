@@ -1,0 +1,165 @@
+"""The other commands, and the limits of scale. Each function gives figures by name."""
+
+import dataclasses
+import io
+import json
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+import prep
+from benchmarks import formats, measure
+from benchmarks.cases import CASES
+from benchmarks.inputs import Inputs, diw_record
+from benchmarks.measure import PREP, timed
+from prep.evaluation.predictions import save
+from prep.manifest.record import Manifest
+
+Figures = Iterator[tuple[str, str]]
+TUM = CASES["tum"]
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _fresh(folder: Path, *options: object, recipe: str = "tum") -> measure.Run:
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    return timed(folder, *PREP, "run", recipe, "--out", "out", *options)
+
+
+def startup(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    yield "`prep --help`", f"{min(timed(folder, *PREP, '--help').seconds for _ in range(5)):.2f} s"
+    raw = inputs.samples / "tum/rgbd_dataset_freiburg1_rpy"
+    yield "The 25 real TUM samples", f"{min(_fresh(folder, '--raw', raw).seconds for _ in range(3)):.1f} s"
+
+
+def options(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    count = round(2000 * scale)
+    inputs.write(TUM, folder / "raw", count)
+    for form in ("zip", "gztar"):
+        shutil.make_archive(str(folder / "download"), form, folder / "raw")
+    runs = {
+        "a folder": ("--raw", "raw"),
+        "a ZIP": ("--raw", "download.zip"),
+        "a tar.gz": ("--raw", "download.tar.gz"),
+        "a folder, `--workers 1`": ("--raw", "raw", "--workers", 1),
+        "a folder, `--max-side 384`": ("--raw", "raw", "--max-side", 384),
+    }
+    best = {name: min(_fresh(folder, *run).seconds for _ in range(2)) for name, run in runs.items()}
+    for name, seconds in best.items():
+        yield (
+            f"`prep run tum`, {count:,} samples from {name}",
+            f"{seconds:.1f} s, {best['a folder'] / seconds:.0%} of the first's speed",
+        )
+    formats.convert(TUM, folder, count, "prep")
+    for sample in (store := prep.open(folder / "prep")):
+        save(folder / "predictions", sample["id"], np.nan_to_num(sample["depth"], nan=1) * 1.1)
+    split = store[0]["split"]
+    calls: dict[tuple[str, ...], Callable[[], object]] = {
+        ("run", "tum", "--raw", "raw", "--dry-run"): lambda: prep.run("tum", folder / "raw", dry_run=True),
+        ("verify", "prep"): lambda: prep.verify(folder / "prep", quiet=True),
+        ("diff", "prep", "prep"): lambda: prep.diff(folder / "prep", folder / "prep"),
+        ("show", "prep"): lambda: prep.open(folder / "prep")._repr_html_(),
+        ("eval", "prep", "--predictions", "predictions", "--split", split): lambda: prep.evaluate(
+            folder / "prep", folder / "predictions", split=split
+        ),
+    }
+    for command, call in calls.items():
+        label = {"run": "`--dry-run`", "eval": f"`eval` of {len(store.positions(split)):,}"}.get(
+            command[0], f"`{command[0]}`"
+        )
+        yield (
+            f"{label}, on those samples",
+            f"{timed(folder, *PREP, *command).seconds:.1f} s; from Python {_seconds(call):.2f} s",
+        )
+    yield (
+        "`show --html`, on those samples",
+        f"{timed(folder, *PREP, 'show', 'prep', '--html', 'page.html').seconds:.1f} s",
+    )
+
+
+def _thumbnails(raw: Path, count: int) -> None:
+    """DIW with pictures of 32 pixels, as hard links."""
+    shutil.rmtree(raw, ignore_errors=True)
+    (raw / "DIW_train_val").mkdir(parents=True)
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)).save(out := io.BytesIO(), "JPEG")
+    names, record = [raw / f"DIW_train_val/{i:040}.thumb" for i in range(count)], diw_record("*", out.getvalue())
+    for i, name in enumerate(names):
+        if i % 10000:
+            name.hardlink_to(names[i - i % 10000])
+        else:
+            name.write_bytes(out.getvalue())
+    (raw / "DIW_train_val.csv").write_text("\n".join(record.replace("*", name.name) for name in names))
+
+
+def growth(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    for count in (round(20_000 * scale), round(200_000 * scale)):
+        _thumbnails(folder / "raw", count)
+        run = _fresh(folder, "--raw", "raw", recipe="diw")
+        memory = f"worker {run.child_memory / 1e6:.0f} MB, client with scheduler {run.memory / 1e6:.0f} MB"
+        yield (
+            f"{count:,} small samples",
+            f"{run.seconds:.0f} s, {memory}, {len(list(measure.files_in(folder / 'out'))):,} files",
+        )
+    yield "`show --html`, on the larger", f"{timed(folder, *PREP, 'show', 'out', '--html', 'page.html').seconds:.1f} s"
+    _thumbnails(folder / "raw", count := round(500_000 * scale))
+    run = timed(folder, *PREP, "run", "diw", "--raw", "raw", "--dry-run")
+    yield f"Planning {count:,} DIW records", f"{run.seconds:.0f} s, {run.memory / 1e6:.0f} MB"
+
+
+def big_diff(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    """Two manifests with the columns of a real one, in which one sample in a hundred differs."""
+    _fresh(folder, "--raw", inputs.samples / "tum/rgbd_dataset_freiburg1_rpy")
+    model, count = Manifest.load(folder / "out"), round(1_000_000 * scale)
+    assert model.table is not None
+    random, table = (
+        np.random.default_rng(0),
+        model.table.take(np.zeros(count, int) + model.table["status"].index("ok").as_py()),
+    )
+    columns = {name: table[name] for name in table.column_names}
+    columns["id"] = pa.array(f"rgbd_dataset_freiburg1_{i // 1000:04}/{1305031240 + i / 30:.6f}" for i in range(count))
+    digests = {
+        name: random.integers(1, 2**63, count, np.uint64) for name in columns if pa.types.is_uint64(columns[name].type)
+    }
+    for name in ("a.json", "b.json"):
+        for file, data in dataclasses.replace(model, table=pa.table(columns | digests)).files(name).items():
+            (folder / file).write_bytes(data)
+        for changed in ("source", "depth_digest"):
+            digests[changed] = digests[changed] + (np.arange(count) % 100 == 0)
+    run = timed(folder, *PREP, "diff", "a.json", "b.json", "--json", status=1)
+    assert len(json.loads(run.output)["changed"][0]["ids"]) == -(-count // 100)
+    yield f"`diff` of two manifests of {count:,}", f"{run.seconds:.1f} s, {run.memory / 1e6:.0f} MB"
+
+
+def masks(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    import torch
+
+    case, gpu = CASES["geopose3k"], torch.cuda.is_available()
+    device = torch.cuda.get_device_name() if gpu else "the CPU"
+    for count in (6, round((4000 if gpu else 60) * scale)):
+        inputs.write(case, folder / "raw", count, inputs.real_mountains())
+        formats.convert(case, folder, count, "prep")
+        ours = timed(folder, *PREP, "masks", "prep", *["--gpu"] * gpu).seconds
+        theirs = timed(
+            folder, sys.executable, "-m", "benchmarks.mask_loop", "prep", "loop", "cuda" if gpu else "cpu"
+        ).seconds
+        assert all(sample["terrain"].any() for sample in prep.open(folder / "prep"))
+        equal = np.mean(
+            [np.mean(s["terrain"] == np.load(folder / f"loop/{s['id']}.npy")) for s in prep.open(folder / "prep")]
+        )
+        yield (
+            f"`prep masks`, {count} photos on {device}",
+            f"{ours:.0f} s, {theirs / ours:.2f}x the plain loop, {equal:.2%} of pixels equal",
+        )
+
+
+PARTS = {part.__name__.replace("_", "-"): part for part in (startup, options, growth, big_diff, masks)}

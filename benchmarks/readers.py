@@ -1,0 +1,160 @@
+"""Every format as a PyTorch dataset of photo and target, whole or as random crops."""
+
+import io
+import os
+import random
+import tarfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import litdata
+import numpy as np
+import torch
+import webdataset
+import zarr
+from torch.utils.data import DataLoader, RandomSampler
+
+import prep
+from benchmarks import plain
+from benchmarks.cases import Case
+from benchmarks.writers import RAGGED, WORKERS
+from prep import training
+
+CROP = 384
+Sample = dict[str, Any]
+Window = tuple[slice, slice]
+WHOLE = (slice(None), slice(None))
+
+
+@lru_cache(maxsize=4)
+def _opened(opener: Callable[[Path], Any], reader: "Reader", name: str, process: int) -> Any:
+    """Once in each worker."""
+    return opener(reader.folder / name)
+
+
+def _zarr_arrays(path: Path) -> dict[str, Any]:
+    return dict(zarr.open_group(path, mode="r").arrays())
+
+
+def _decoded(name: str, data: bytes) -> Any:
+    return np.load(io.BytesIO(data)) if name.endswith(".npy") else plain.image(np.frombuffer(data, np.uint8))
+
+
+def pack_webdataset(files: Path, out: Path, count: int) -> None:
+    """Tars of the PNG and .npy rival's files."""
+    out.mkdir()
+    by_shard: dict[int, list[Path]] = {}
+    for path in sorted(files.iterdir()):
+        by_shard.setdefault(int(path.name[:7]) * 8 // count, []).append(path)
+    for shard, paths in by_shard.items():
+        with tarfile.open(out / f"{shard}.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+            for path in paths:
+                archive.add(path, path.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Reads the output in `folder / <contender>`. Each method gives all fields of a sample, or those in `names`."""
+
+    case: Case
+    folder: Path
+    count: int
+
+    def _picked(self, held: Any, names: tuple[str, ...] | None, read: Callable[[str], Any], window: Window) -> Sample:
+        wanted = names or [name.removesuffix("_file") for name in held if name != "matches"]
+        kept = {
+            name: plain.image(np.frombuffer(read("rgb_file"), np.uint8))[window] for name in wanted if name not in held
+        }
+        return kept | {name: read(name) for name in wanted if name in held}
+
+    def raw(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
+        sample = plain.load(self.case, self.folder / "raw", i, everything=False)
+        return {name: sample[name][window] for name in names or sample}
+
+    def prep(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
+        sample = _opened(prep.open, self, "prep", os.getpid()).read(self.case.id_of(i), names, window)
+        return {name: value for name, value in sample.items() if name not in ("id", "split")}
+
+    def files(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
+        paths = (self.folder / "files").glob(f"{i:07}.*")
+        return self._from_files({path.name[8:]: path.read_bytes() for path in paths}, names, window)
+
+    def _from_files(self, files: dict[str, bytes], names: tuple[str, ...] | None, window: Window) -> Sample:
+        by_field = {name.partition(".")[0].removesuffix("_file"): name for name in files if "." in name}
+        return {field: _decoded(by_field[field], files[by_field[field]])[window] for field in names or by_field}
+
+    def hdf5(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
+        group = _opened(h5py.File, self, f"hdf5/{i % WORKERS}.h5", os.getpid())[str(i)]
+        return self._picked(group, names, lambda name: group[name][... if name in RAGGED else window], window)
+
+    def zarr(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
+        arrays = _opened(_zarr_arrays, self, "zarr", os.getpid())
+        return self._picked(arrays, names, lambda name: arrays[name][i if name in RAGGED else (i, *window)], window)
+
+    def _from_litdata(self, item: Sample, names: tuple[str, ...] | None, window: Window) -> Sample:
+        return self._picked(item, names, lambda name: item[name] if name in RAGGED else item[name][window], window)
+
+    def loader(self, contender: str, crops: bool) -> Any:
+        names, size = ("rgb", self.case.target), self.prep(0, ("rgb",), WHOLE)["rgb"].shape[:2]
+        options: Any = {"batch_size": 2 if self.case.recipe == "eth3d" else 8, "num_workers": WORKERS}
+
+        def finished(read: Callable[[Any, tuple[str, ...], Window], Sample], key: Any) -> Sample:
+            top, left = (random.randrange(side - CROP) if crops else 0 for side in size)
+            window = (slice(top, top + CROP), slice(left, left + CROP)) if crops else WHOLE
+            return {
+                name: torch.from_numpy(np.require(array, requirements=["C", "W"]))
+                for name, array in read(key, names, window).items()
+            }
+
+        # A large map has many crops, so an epoch of one each would be over too soon to time.
+        order = RandomSampler(range(self.count), num_samples=self.count * (50 if crops else 1))
+        if contender == "prep.training":
+            transforms = [training.Crop((CROP, CROP))] if crops else []
+            dataset = training.Dataset(
+                self.folder / "prep", None, names, transforms=transforms, masks=False, uint8=True
+            )
+            return DataLoader(dataset, sampler=order, collate_fn=training.collate, **options)
+        if contender == "litdata":
+            transform = partial(finished, self._from_litdata)
+            stream = litdata.StreamingDataset(str(self.folder / "litdata"), shuffle=True, transform=transform)
+            return litdata.StreamingDataLoader(stream, **options)
+        if contender == "webdataset":
+            tars = [str(path) for path in (self.folder / "webdataset").iterdir()]
+            shuffled = webdataset.WebDataset(tars, shardshuffle=len(tars)).shuffle(min(100, self.count // 16 + 1))
+            return DataLoader(shuffled.map(partial(finished, self._from_files)), **options)
+        return DataLoader(_Numbered(partial(finished, getattr(self, contender)), self.count), sampler=order, **options)
+
+    def check_equal(self, contender: str, i: int) -> None:
+        """The rivals compute in float32, so depth may differ in its last bits. Their matches are unsorted."""
+        if contender == "litdata":  # which keeps samples in the order in which they were finished
+            item = litdata.StreamingDataset(str(self.folder / "litdata"))[i]
+            i, theirs = item.pop("number"), self._from_litdata(item, None, WHOLE)
+        else:
+            theirs = getattr(self, contender)(i, None, WHOLE)
+        ours = self.prep(i, None, WHOLE)
+        assert {"rgb", self.case.target} <= theirs.keys(), (contender, list(theirs))
+        for name in theirs.keys() - {"matches"}:
+            tolerance = 1e-6 if name == "depth" else 0
+            step = -(-len(ours[name]) // 1200)
+            np.testing.assert_allclose(
+                ours[name][::step], theirs[name][::step], tolerance, err_msg=f"{contender}: {name}"
+            )
+
+
+class _Numbered(torch.utils.data.Dataset[Sample]):
+    def __init__(self, read: Callable[[int], Sample], count: int) -> None:
+        self._read, self._count = read, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, i: int) -> Sample:
+        return self._read(i)
+
+
+def batch_sizes(loader: Any) -> Iterator[int]:
+    return (len(batch["rgb"]) for batch in loader)

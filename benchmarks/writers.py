@@ -1,0 +1,140 @@
+"""The conversion rivals, each run as `python -m benchmarks.writers RIVAL RECIPE RAW OUT COUNT` on two processes."""
+
+import multiprocessing
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from benchmarks import plain
+from benchmarks.cases import CASES, Case
+
+WORKERS = 2
+TILE = 256
+RAGGED = ("rgb_file", "matches")  # fields whose length varies
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    raw: Path
+    out: Path
+    count: int
+
+    def load(self, i: int) -> dict[str, Any]:
+        return plain.load(self.case, self.raw, i)
+
+    def chunk(self, array: plain.Array) -> tuple[int, ...]:
+        """Large maps are tiled, as anyone who trains on crops would have them."""
+        return (TILE, TILE, *array.shape[2:]) if self.case.tiled else array.shape
+
+    def each(self, function: Callable[[int], None]) -> None:
+        with multiprocessing.get_context("fork").Pool(WORKERS) as pool:
+            pool.map(function, range(self.count))
+
+    def _save_files(self, i: int) -> None:
+        for name, array in self.load(i).items():
+            stem = f"{self.out}/{i:07}.{name}"
+            if name == "rgb_file":
+                array.tofile(f"{stem}.jpg")
+            elif array.dtype == np.uint8 and array.ndim == 3:
+                cv2.imwrite(f"{stem}.png", cv2.cvtColor(array, cv2.COLOR_RGB2BGR))
+            else:
+                np.save(f"{stem}.npy", array)
+
+    def files(self) -> None:
+        self.each(self._save_files)
+
+    def _save_hdf5(self, part: int) -> None:
+        import h5py
+
+        with h5py.File(self.out / f"{part}.h5", "w") as file:
+            for i in range(part, self.count, WORKERS):
+                for name, array in self.load(i).items():
+                    packing = {"compression": "lzf", "shuffle": array.itemsize > 1, "chunks": self.chunk(array)}
+                    file.create_dataset(f"{i}/{name}", data=array, **({} if name in RAGGED else packing))
+
+    def hdf5(self) -> None:
+        with multiprocessing.get_context("fork").Pool(WORKERS) as pool:
+            pool.map(self._save_hdf5, range(WORKERS), 1)
+
+    def _save_zarr(self, numbers: range) -> None:
+        import zarr
+
+        arrays: dict[str, Any] = dict(zarr.open_group(self.out).arrays())
+        for i in numbers:
+            for name, array in self.load(i).items():
+                arrays[name][i, : len(array)] = array
+
+    def zarr(self) -> None:
+        import zarr
+        from distributed import Client
+
+        group = zarr.open_group(self.out, mode="w")
+        for name, array in self.load(0).items():
+            shape = (2 * len(array), *array.shape[1:]) if name in RAGGED else array.shape
+            chunks = (1, *(shape if name in RAGGED else self.chunk(array)))
+            group.create_array(name, shape=(self.count, *shape), dtype=array.dtype, chunks=chunks)
+        step = max(1, self.count // 32)
+        with Client(
+            n_workers=WORKERS, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as client:
+            parts = [range(self.count)[start : start + step] for start in range(0, self.count, step)]
+            client.gather(client.map(self._save_zarr, parts))
+
+    def _for_litdata(self, i: int) -> dict[str, Any]:
+        arrays = sorted(self.load(i).items())
+        return {"number": i} | {name: array.tobytes() if name == "rgb_file" else array for name, array in arrays}
+
+    def litdata(self) -> None:
+        import litdata
+
+        numbers = list(range(self.count))
+        litdata.optimize(
+            self._for_litdata, numbers, str(self.out), chunk_bytes="64MB", compression="zstd", num_workers=WORKERS
+        )
+
+    def _decode(self, i: int) -> None:
+        from prep.formats import floats, hdf5, images, mat
+
+        readers: dict[str, Callable[[bytes], Any]] = {
+            "png": images.rgb,
+            "jpg": images.kept if self.case.recipe in plain.KEPT_JPEG else images.rgb,
+            "thumb": images.kept,
+            "dpt": floats.dpt,
+            "flo": floats.flo,
+            "mat": mat.array,
+            "h5": lambda data: hdf5.grid(data, "depth"),
+            "gz": floats.pfm if self.case.recipe == "geopose3k" else floats.text_grid,
+        }
+        for role, path in self.case.files(self.raw, i).items():
+            if role == "frames":
+                with open(path, "rb") as stream, hdf5.opened(stream) as file:
+                    for name in ("images", "depths", "labels", "instances"):
+                        file.array(name, i)
+                continue
+            data, suffix = Path(path).read_bytes(), path.rpartition(".")[2].lower()
+            if role in ("segmentation", "instances") or (role, suffix) == ("depth", "png"):
+                (images.counts if role == "depth" else images.labels)(data)
+            elif (role, suffix) != ("depth", "jpg"):  # ETH3D's dumps need no decoding
+                readers[suffix](data)
+
+    def decode(self) -> None:
+        """The limit: prep's own decoders and nothing else. Prints its seconds, which leave out the imports."""
+        self._decode(0)
+        start = time.perf_counter()
+        self.each(self._decode)
+        print(time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    from benchmarks import writers  # so that other processes can import what they are sent
+
+    rival, recipe, raw, out, count = sys.argv[1:]
+    Path(out).mkdir(parents=True)
+    getattr(writers.Job(CASES[recipe], Path(raw), Path(out), int(count)), rival)()

@@ -1,0 +1,93 @@
+"""The manual's examples run, its commands parse, and its links lead somewhere."""
+
+import contextlib
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+from PIL import Image
+
+import prep
+from prep import registry
+from prep.cli.app import app
+from prep.engine import cluster
+from tests.support import PREP
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.fixture(scope="module")
+def toured(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    done = subprocess.run([*PREP, "demo", folder], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+@pytest.fixture
+def data(toured, scheduler, monkeypatch):
+    """The demo's raw data and stores at their default places, with the tests' cluster as the local one."""
+    Path("data").symlink_to(toured)
+    monkeypatch.setattr(cluster, "local_cluster", lambda *_: contextlib.nullcontext(scheduler))
+
+
+def test_the_demo_has_every_recipe_with_masks_and_a_page(toured):
+    stores = {path.stem: prep.open(path) for path in toured.glob("stores/*.zarr")}
+    assert sorted(stores) == registry.built_in()
+    assert all(sample["terrain"].any() for name in ("geopose3k", "lsar") for sample in stores[name])
+    assert all(f"{name}.zarr" in (toured / "index.html").read_text() for name in stores)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, data):
+    for code in blocks(page, "python"):
+        Path("example.py").write_text(code)
+        runpy.run_path("example.py")
+
+
+def test_the_example_recipe_makes_a_store(data, cli):
+    [code], [command] = (blocks(ROOT / "docs/recipes.md", language) for language in ("python", "sh"))
+    Path("rooms.py").write_text(code)
+    shutil.copytree(next(Path("data/raw/tum").glob("**/rgb.txt")).parent, "scans/kitchen")
+    for folder in ("rgb", "depth"):
+        for number, path in enumerate(sorted(Path("scans/kitchen", folder).iterdir())):
+            path.rename(path.with_name(f"{number}.png"))
+    assert cli(*shlex.split(command)[1:]).returncode == 0
+    store = prep.open("rooms.zarr")
+    counts = np.asarray(Image.open("scans/kitchen/depth/0.png"))
+    expected = np.where(counts, np.minimum(counts / 1000, 8), np.nan)
+    np.testing.assert_allclose(store.metres(store["kitchen/0"]["depth"]), expected, rtol=1e-6)
+
+
+@pages
+def test_commands_parse_and_links_resolve(page):
+    text = page.read_text()
+    for code in blocks(page, "toml"):
+        tomllib.loads(code)
+    for line in re.findall(
+        r"^(?:    )?(?:\w+=\S+ )?prep ((?:run|masks|fit-masks|diff|verify|show|eval) .*)", text, re.M
+    ):
+        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        if "[" not in line and "rooms.py" not in line:
+            while hasattr(command, "list_commands"):
+                command = command.get_command(typer.Context(command), words.pop(0))
+            command.make_context("prep", words)
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
