@@ -1,6 +1,7 @@
 """The conversion rivals, each run as `python -m benchmarks.writers RIVAL RECIPE RAW OUT COUNT` on two processes."""
 
 import multiprocessing
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -71,13 +72,18 @@ class Job:
             for name, array in self.load(i).items():
                 arrays[name][i, : len(array)] = array
 
+    def _room(self, name: str) -> int:
+        """The longest that a ragged field gets."""
+        files = (self.case.files(self.raw, i)["rgb"] for i in range(self.count))
+        return max(map(os.path.getsize, files)) if name == "rgb_file" else 1024
+
     def zarr(self) -> None:
         import zarr
         from distributed import Client
 
         group = zarr.open_group(self.out, mode="w")
         for name, array in self.load(0).items():
-            shape = (2 * len(array), *array.shape[1:]) if name in RAGGED else array.shape
+            shape = (self._room(name), *array.shape[1:]) if name in RAGGED else array.shape
             chunks = (1, *(shape if name in RAGGED else self.chunk(array)))
             group.create_array(name, shape=(self.count, *shape), dtype=array.dtype, chunks=chunks)
         step = max(1, self.count // 32)

@@ -31,7 +31,7 @@ def _before_converting(old: Manifest, header: Mapping[str, Any], plan: Plan) -> 
             continue
         if item.split != split:
             moved.append(id)
-        for role in roles.split():
+        for role in roles.splitlines():
             if not item.files.get(role):
                 poorer.setdefault(role, []).append(id)
     if dropped:

@@ -81,7 +81,7 @@ class ConvertShard:
         with SampleWriter(self.folder, self.converter.layout, job.shard) as writer:
             for row, item in job.items.items():
                 outcome = convert(item)
-                columns = {"id": item.id, "row": row, "roles": " ".join(item.present()), **outcome.columns}
+                columns = {"id": item.id, "row": row, "roles": "\n".join(item.present()), **outcome.columns}
                 columns |= {"stamp": item.stamp(strict=outcome.sample is None), "listing": item.listing()}
                 if outcome.sample is not None:
                     columns |= statistics.measure(outcome.sample, curve, histogram) | writer.add(row, outcome.sample)

@@ -60,6 +60,12 @@ def test_one_worker_and_a_zip_give_the_same_manifest(made, build, one_worker):
     assert other.summary == manifest.summary and other.table == manifest.table
 
 
+def test_a_rerun_converts_nothing(made, scheduler):
+    name, raw, store, _ = made
+    result = prep.run(name, raw, store.location, scheduler=scheduler, quiet=True)
+    assert result.worked == 0 and not result.difference
+
+
 def test_max_side_shrinks_every_field_and_invents_no_depth(made, build):
     name, raw, store, _ = made
     for whole, small in zip(store, build(name, raw, max_side=100), strict=True):
