@@ -1,5 +1,6 @@
 """One recipe, converted by every contender and then read back through a DataLoader."""
 
+import random
 import shutil
 import sys
 import time
@@ -62,19 +63,34 @@ def _rate(loader: Any) -> float:
     return done / seconds
 
 
+def _direct_rate(reader: readers.Reader, name: str) -> float:
+    """Whole samples a second in this process, with no DataLoader."""
+    read, names, order = getattr(reader, name), ("rgb", reader.case.target), random.Random(0)
+    read(0, names, readers.WHOLE)
+    start, done = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - start) < _READ_SECONDS / 2:
+        read(order.randrange(reader.count), names, readers.WHOLE)
+        done += 1
+    return done / seconds
+
+
 def _reading(case: Case, folder: Path, count: int) -> dict[str, Any]:
     readers.pack_webdataset(folder / "files", folder / "webdataset", count)
     shutil.rmtree(folder / "files")
     reader = readers.Reader(case, folder, count)
     kinds = ["whole"] * (case.recipe != "eth3d") + ["crops"] * case.tiled
     rates: dict[str, dict[str, float]] = {f"{kind}, {cache}": {} for kind in kinds for cache in ("warm", "cold")}
+    direct = {}
     for name in READERS:
         for prepare, cache in ((measure.evict, "cold"), (measure.warm, "warm")):
             for kind in kinds:
                 prepare(folder / name.partition(".")[0])
                 rates[f"{kind}, {cache}"][name] = _rate(reader.loader(name, kind == "crops"))
+        if name in ("prep", "raw"):
+            direct[name] = _direct_rate(reader, name)
     # Only now, as LitData unpacks the chunks that it reads.
-    return {"rates": rates, "bytes": {name: measure.bytes_in(folder / name) for name in READERS if "." not in name}}
+    sizes = {name: measure.bytes_in(folder / name) for name in READERS if "." not in name}
+    return {"rates": rates, "direct": direct, "bytes": sizes}
 
 
 def run(case: Case, inputs: Inputs, folder: Path, scale: float, rounds: int) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def timed(folder: Path, *command: object, status: int = 0) -> Run:
 
 
 def _ended(descriptor: int) -> bool:
-    return bool(select.select([descriptor], [], [], 0.25)[0])
+    return bool(select.select([descriptor], [], [], 0.5)[0])
 
 
 def files_in(folder: Path) -> Iterator[Path]:

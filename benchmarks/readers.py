@@ -76,7 +76,9 @@ class Reader:
         return {name: sample[name][window] for name in names or sample}
 
     def prep(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
-        sample = _opened(prep.open, self, "prep", os.getpid()).read(self.case.id_of(i), names, window)
+        sample = _opened(prep.open, self, "prep", os.getpid()).read(
+            self.case.id_of(i), names, None if window == WHOLE else window
+        )
         return {name: value for name, value in sample.items() if name not in ("id", "split")}
 
     def files(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
