@@ -48,7 +48,7 @@ _ALL = (
     Case(
         "sintel",
         20,
-        600,
+        400,
         "s{scene}/frame_{i:04}",
         _folders(
             "training/*/s{scene}/frame_{i:04}",
@@ -61,7 +61,7 @@ _ALL = (
     Case(
         "kitti",
         20,
-        1200,
+        800,
         DRIVE + "/image_02/{i:010}",
         {
             "rgb": f"2011_09_26/{DRIVE}/image_02/data/{{i:010}}.png",
@@ -71,7 +71,7 @@ _ALL = (
     Case(
         "eden",
         20,
-        500,
+        300,
         "{scene}/clear/A_{i:04}",
         _folders(
             "*/{scene}/clear/A_{i:04}_L",
@@ -84,12 +84,12 @@ _ALL = (
             instances="Segmentation:_Inst.png",
         ),
     ),
-    Case("nyu", 20, 1449, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
-    Case("diw", 100, 14000, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
+    Case("nyu", 20, 1000, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
+    Case("diw", 100, 10000, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
     Case(
         "megadepth",
         20,
-        600,
+        500,
         "{scene}/dense0/{i:06}",
         _folders("{scene}/dense0/*/{i:06}", rgb="imgs:.jpg", depth="depths:.h5"),
     ),
@@ -104,7 +104,7 @@ _ALL = (
     Case(
         "geopose3k",
         20,
-        600,
+        400,
         "s{i:06}",
         {"rgb": "s{i:06}/photo.jpg", "depth": "s{i:06}/pinhole/distance_crop.pfm.gz"},
         tiled=True,
@@ -112,7 +112,7 @@ _ALL = (
     Case(
         "lsar",
         20,
-        260,
+        200,
         "alps_{scene}/{i:06}",
         _folders(
             "alps_{scene}/export/rendered_dataset/real/{i:06}",
@@ -125,7 +125,7 @@ _ALL = (
     Case(
         "kitti-stereo",
         10,
-        110,
+        100,
         DRIVE + "/{i:010}",
         _folders(f"2011_09_26/{DRIVE}/*/data/{{i:010}}", rgb="image_02:.png", rgb_right="image_03:.png"),
         "rgb_right",

@@ -15,7 +15,7 @@ NAMES = {
 _WRITERS, _READERS = ("files", "hdf5", "zarr", "litdata"), ("raw", "hdf5", "zarr", "webdataset", "litdata")
 
 
-def _table(*heads: str) -> str:
+def _table(*heads: object) -> str:
     return f"\n{_row(*heads)}\n|{'---|' * len(heads)}"
 
 
@@ -23,8 +23,8 @@ def _row(*cells: object) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def _lead(seconds: Mapping[str, float]) -> float:
-    return min(seconds[name] for name in _WRITERS if name in seconds) / seconds["prep"]
+def _lead(seconds: Mapping[str, float], rivals: tuple[str, ...] = _WRITERS) -> float:
+    return min(seconds[name] for name in rivals if name in seconds) / seconds["prep"]
 
 
 def conversion(results: Mapping[str, Any]) -> Iterator[str]:
@@ -47,12 +47,15 @@ def conversion(results: Mapping[str, Any]) -> Iterator[str]:
             f"{result['rerun'] / ours:.0%}",
             f"{large['worker_memory'] / 1e6:.0f} MB",
         )
-    mean = geometric_mean(_lead(result["large"]["seconds"]) for result in results.values())
-    yield f"\nGeometric mean over the fastest rival: {mean:.2f}."
+    means = [
+        geometric_mean(_lead(result["large"]["seconds"], rivals) for result in results.values())
+        for rivals in (_WRITERS, _WRITERS[1:])
+    ]
+    yield f"\nGeometric mean over the fastest rival: {means[0]:.2f}. Without the uncompressed `.npy`: {means[1]:.2f}."
 
 
 def reading(results: Mapping[str, Any]) -> Iterator[str]:
-    yield _table("recipe", "read", "prep, per s", "`prep.training`", "MB", *(NAMES[name] for name in _READERS))
+    yield _table("recipe", "read", "prep, per s", "`prep.training`", "MB", *map(NAMES.get, _READERS), "no loader")
     for recipe, result in results.items():
         sizes = result["bytes"]
         for kind in dict.fromkeys(key.partition(",")[0] for key in result["rates"]):
@@ -63,7 +66,8 @@ def reading(results: Mapping[str, Any]) -> Iterator[str]:
                 + f" ({sizes[name] / sizes['prep']:.2f})"
                 for name in _READERS
             )
-            yield _row(recipe, kind, *ours, f"{sizes['prep'] / 1e6:,.0f}", *theirs)
+            direct = f"{result['direct']['prep'] / result['direct']['raw']:.1f}" if kind == "whole" else ""
+            yield _row(recipe, kind, *ours, f"{sizes['prep'] / 1e6:,.0f}", *theirs, direct)
 
 
 def lines(results: Mapping[str, Any]) -> Iterator[str]:
