@@ -57,7 +57,7 @@ def _depth(recipe: str, path: str, photo: Array) -> dict[str, Array]:
         metres = _middlebury(path)
         return {"depth": np.minimum(metres, 100) / 100, "sky": metres > 1e7}
     if recipe == "eden":
-        return {"depth": _holes(metres := _mat(path), metres > 0)}
+        return {"depth": _holes(metres := _mat(path).squeeze(), metres > 0)}
     if recipe == "megadepth":
         import h5py
 
