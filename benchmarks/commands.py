@@ -156,9 +156,7 @@ def masks(inputs: Inputs, folder: Path, scale: float) -> Figures:
         ).seconds
         kept = [sample for sample in prep.open(folder / "prep") if sample["terrain"].any()]  # empty ones prove little
         assert len(kept) > count / 2
-        equal = np.mean(
-            [np.mean(s["terrain"] == np.load(folder / f"loop/{s['id']}.npy")) for s in kept]
-        )
+        equal = np.mean([np.mean(s["terrain"] == np.load(folder / f"loop/{s['id']}.npy")) for s in kept])
         yield (
             f"`prep masks`, {count} photos on {device}",
             f"{ours:.0f} s, {theirs / ours:.2f}x the plain loop, {equal:.2%} of pixels equal",
