@@ -80,6 +80,8 @@ class GeoPose3K(Recipe):
         splits = official_splits(lists)
         if not lists:
             yield Note("No geoPose3K_final_{train,val,test}.txt was found, so there are no official splits.")
+        if self.projection == "pinhole" and (others := warped.keys() - found["depth"].keys()):
+            yield Note(f"{len(others):,} sample(s) have a cyl photo but no pinhole map. See --projection cyl.")
         for name in found["depth"] | originals | warped:
             split = splits.get(name.replace(":", "_")) if lists else "train"
             yield Item(name, name, split, {role: files.get(name) for role, files in found.items()})

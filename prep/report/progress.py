@@ -36,7 +36,7 @@ class Progress:
                 self.say(f"{label}: {status(done, working)}")
 
         if self.quiet or not sys.stderr.isatty():
-            self.say(f"{label}: {total:,} {unit} to do")
+            self.say(f"{label}: {total:,} {unit.removesuffix('s') if total == 1 else unit} to do")
             yield log
             return
         from rich import console, progress
