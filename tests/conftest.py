@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ def own_folder(tmp_path, monkeypatch):
 
 
 def pytest_configure():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with Ctrl-C ignored
     if os.environ.get("PREP_SAMPLES"):
         os.environ["PREP_SAMPLES"] = os.path.abspath(os.environ["PREP_SAMPLES"])
 

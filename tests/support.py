@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import sys
 import time
@@ -15,8 +14,6 @@ TOY = toy.__file__
 def start(*arguments, **options):
     """The command as a process in a group of its own, as a shell would start it."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    # A background job inherits an ignored SIGINT, and would pass that on. A handler is not passed on.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen([*PREP, *map(str, arguments)], **pipes | options)
 
 

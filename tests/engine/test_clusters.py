@@ -114,14 +114,15 @@ def listening(process):
 def test_a_taken_dashboard_port_is_no_error_and_all_stays_on_loopback(raw):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        process = start("run", TOY, "--raw", "raw", "--pause", 0.3, "--dashboard", f":{port}")
+        process = start("run", TOY, "--raw", "raw", "--pause", 30, "--dashboard", f":{port}")
         link = process.stderr.readline().removeprefix("Dashboard: ").strip()
         assert link.startswith("http://127.0.0.1:") and f":{port}/" not in link
         assert listening(psutil.Process(process.pid)) == {"127.0.0.1"}
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(link) as page:
             assert b"bokeh" in page.read()
-        process.communicate()
-    assert process.returncode == 0
+        process.terminate()
+        errors = process.communicate()[1]
+    assert process.returncode == 143 and "Traceback" not in errors
 
 
 def test_tasks_are_named_and_their_time_is_split(run, scheduler):
