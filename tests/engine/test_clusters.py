@@ -122,7 +122,10 @@ def test_a_taken_dashboard_port_is_no_error_and_all_stays_on_loopback(raw):
             assert b"bokeh" in page.read()
         process.terminate()
         errors = process.communicate()[1]
-    assert process.returncode == 143 and "Traceback" not in errors
+        assert process.returncode == 143 and "Traceback" not in errors
+        process = start("run", TOY, "--raw", "raw", "--dashboard", f":{port}")
+        process.communicate()
+    assert process.returncode == 0
 
 
 def test_tasks_are_named_and_their_time_is_split(run, scheduler):
