@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from prep.manifest.diff import diff
     from prep.store.reader import Store, open
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DamagedStore",
     "PrepError",

@@ -1,10 +1,19 @@
 """The errors that prep raises on purpose."""
 
 
+def _shortened(text: str, most: int) -> str:
+    """Each line cut to its two ends. Messages quote the input, which may have lines of any length."""
+    lines = text.split("\n")
+    return "\n".join(f"{line[: most // 2]} [...] {line[-most // 2 :]}" if len(line) > most else line for line in lines)
+
+
 class PrepError(Exception):
     """A run cannot go on. The message names the file or option, the cause and the remedy."""
 
     exit_code = 2
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(_shortened(str(message), 1000))
 
 
 class TooManyRejected(PrepError):
@@ -29,6 +38,7 @@ class BadSample(Exception):
     status: str
 
     def __init__(self, reason: str, detail: str = "", file: str = "") -> None:
+        detail = _shortened(str(detail), 400)
         super().__init__(reason, detail, file)
         self.reason, self.detail, self.file = reason, detail, file
 

@@ -1,8 +1,9 @@
 """Paths and fsspec URLs, and the default places for raw data, stores and manifests."""
 
+import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
@@ -11,6 +12,8 @@ from prep.errors import PrepError
 
 Location: TypeAlias = str | os.PathLike[str]
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+# What fsspec's backends call the sign of a file's version. Hugging Face has `blob_id`, or `xet_hash` in a bucket.
+_CHANGE_TOKENS = ("ETag", "etag", "blob_id", "xet_hash", "mtime", "LastModified", "last_modified", "created")
 
 
 def data_folder() -> str:
@@ -31,12 +34,6 @@ def default_scratch() -> str:
 
 def default_manifest(store: Location) -> Path:
     return Path("manifests", Path(absolute(store)).name.removesuffix(".zarr") + ".json")
-
-
-def manifest_path(chosen: Location | None, store: Location) -> Path:
-    if chosen and is_url(absolute(chosen)):
-        raise PrepError("--manifest must be a local file. The store holds a copy of it, wherever the store lies.")
-    return Path(chosen).expanduser() if chosen else default_manifest(store)
 
 
 def is_url(location: str) -> bool:
@@ -81,6 +78,22 @@ def reading(location: str, read_ahead: int = 1 << 20) -> Iterator[IO[bytes]]:
     else:
         with open(location, "rb") as stream:
             yield stream
+
+
+def change_token(entry: Mapping[str, Any]) -> str | None:
+    """From fsspec's record of a file, a text that changes whenever the file does. None if the backend gives none."""
+    return next((str(entry[key]) for key in _CHANGE_TOKENS if entry.get(key)), None)
+
+
+def read_limited(location: Location, megabytes: int) -> bytes:
+    """A whole file that the user names. One over the limit is some other file, and raises OSError."""
+    blocks = []
+    with reading(absolute(location)) as stream:
+        while block := stream.read(10**6):
+            blocks.append(block)
+            if len(blocks) > megabytes:
+                raise OSError(errno.EFBIG, f"it is over the limit of {megabytes:,} MB")
+    return b"".join(blocks)
 
 
 def read_range(location: str, start: int, length: int) -> bytes:

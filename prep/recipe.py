@@ -1,6 +1,5 @@
 """The recipe contract: which files make a sample, and how they become arrays."""
 
-import hashlib
 import json
 import time
 from abc import ABC, abstractmethod
@@ -13,16 +12,11 @@ import xxhash
 
 from prep.fields import Array, Field, Sample, Size
 from prep.geometry.curves import Curve, Depth
+from prep.places import BY_SCENE, Places
+from prep.places import split_by_scene as split_by_scene
 from prep.source import File, Source
 
 T = TypeVar("T")
-SPLITS = ("train", "val", "test")
-BY_SCENE = "SHA-256 of the scene's name"
-
-
-def split_by_scene(scene: str) -> str:
-    """A tenth of scenes each for `test` and `val`, decided by the name alone, so that a new scene moves no other."""
-    return {0: "test", 1: "val"}.get(int(hashlib.sha256(scene.encode()).hexdigest(), 16) % 10, "train")
 
 
 class Option(NamedTuple):
@@ -98,6 +92,8 @@ class Files:
         self.id, self.data = item.id, item.data
         self._files = item.present()
         self._digest = xxhash.xxh3_64()
+        self._reads: list[tuple[str, int | None]] = []
+        self._opened = False
         self.seconds_reading = 0.0
         self.counts: dict[str, int] = {}
 
@@ -108,17 +104,20 @@ class Files:
         return self._files[role].name
 
     def read(self, role: str, decode: Callable[[bytes], T]) -> T:
-        start = time.perf_counter()
+        start, file = time.perf_counter(), self._files[role]
+        self._reads.append((role, None))
 
         def digested(data: bytes) -> T:
             self.seconds_reading += time.perf_counter() - start
+            self._reads[-1] = role, len(data)
             self.record(data)
             return decode(data)
 
-        return self._files[role].read(digested)
+        return file.read(digested)
 
     def open(self, role: str) -> AbstractContextManager[IO[bytes]]:
         """A file that many samples share. Pass the part that this sample takes from it to `record`."""
+        self._opened = True
         return self._files[role].open()
 
     def record(self, data: bytes | Array) -> None:
@@ -132,6 +131,14 @@ class Files:
     def digest(self) -> int:
         return self._digest.intdigest()
 
+    def trace(self) -> dict[str, Any]:
+        """The roles that were read and a hash of their bytes, by which a rerun can tell that they are unchanged.
+
+        Empty after `open`, whose reads cannot be repeated.
+        """
+        found = xxhash.xxh3_64_intdigest(json.dumps(self._reads).encode(), self.digest())
+        return {} if self._opened else {"reads": "\n".join(role for role, _ in self._reads), "reads_hash": found}
+
 
 @dataclass(frozen=True)
 class Recipe(ABC):
@@ -142,12 +149,16 @@ class Recipe(ABC):
     """Raise it whenever the same files would give other arrays."""
     layout: ClassVar[str] = ""
     """The paths that `scan` looks for, as people would write them."""
+    unused: ClassVar[str] = ""
+    """A regular expression for the names of large archives of the dataset that need not be opened."""
     needs: ClassVar[tuple[str, ...]] = ("photo", "depth")
     """An item that lacks one of these roles is skipped."""
     memory: ClassVar[float] = 1e9
     """Bytes that one worker may need."""
     terrain: ClassVar[tuple[str, ...]] = ()
     """The classes that `prep masks` keeps. A recipe that names some has depth that is not to be used without masks."""
+    places: ClassVar[Places] = Places()
+    """The scenes of a built-in recipe that show one place. By default, each scene is a place of its own."""
 
     @property
     def scale(self) -> Curve:

@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
+from prep import usercode
 from prep.errors import PrepError
 from prep.locations import Location, absolute, default_store
 from prep.recipe import Option, Recipe
@@ -74,6 +75,7 @@ def _imported(path: Path) -> ModuleType:
     if not path.is_file() or not spec:
         raise PrepError(f"The recipe file {path} does not exist.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    usercode.prepare(path)
     # Not through the loader, whose bytecode cache misses an edit of the same length within the same second.
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
@@ -129,7 +131,7 @@ def _checked(setting: Setting, value: Any) -> Any:
     if get_origin(setting.type) is Literal and value not in get_args(setting.type):
         choices = ", ".join(map(str, get_args(setting.type)))
         raise PrepError(f"{flag(setting.name)} must be one of {choices}, not {value!r}.")
-    if setting.type is float:
+    if setting.type is float or (setting.type == float | None and value is not None):
         if isinstance(value, str) or value is None or not math.isfinite(value):
             raise PrepError(f"{flag(setting.name)} must be a finite number, not {value!r}.")
         return float(value)
@@ -144,11 +146,14 @@ def is_own(recipe: type[Recipe]) -> bool:
 
 
 def version(recipe: type[Recipe]) -> str:
-    """A user's recipe is versioned by its text too, so that an edit never leaves old samples in a store."""
+    """A recipe's version. For a user's own, it covers its text and its helpers', so no edit leaves old samples."""
     if not is_own(recipe):
         return str(recipe.version)
-    try:
-        text = Path(inspect.getfile(recipe)).read_bytes()
-    except (OSError, TypeError):  # defined in a notebook or at a prompt
+    helpers = usercode.helpers(recipe)
+    if file := usercode.source_of(recipe):
+        text = file.read_bytes()
+    else:
         text = b"".join(marshal.dumps(f.__code__) for f in vars(recipe).values() if inspect.isfunction(f))
+    usercode.check_current(helpers | ({recipe.__module__: file} if file and recipe.__module__ != "__main__" else {}))
+    text += "".join(usercode.digests(helpers).values()).encode()
     return f"{recipe.version}+{hashlib.sha256(text).hexdigest()[:12]}"

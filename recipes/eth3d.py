@@ -14,12 +14,31 @@ from prep.formats import colmap, floats, images, middlebury
 from prep.geometry import cameras, matching
 from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
+from prep.places import BY_PLACE, Places
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
 from prep.source import File, Source
 
 MODEL = "THIN_PRISM_FISHEYE"
 TWO_VIEW = r"([^/]+_\d+[ls])"
 PAIR_FILES = {"photo": "im0.png", "right photo": "im1.png", "depth": "disp0GT.pfm", "calibration": "calib.txt"}
+PLACES = Places(
+    {
+        "train": (
+            "courtyard",
+            "delivery_area",
+            "electro",
+            "facade",
+            "forest",
+            "kicker",
+            "pipes",
+            "terrace",
+            "terrains",
+        ),
+        "val": ("meadow", "office"),
+        "test": ("playground", "relief"),
+    },
+    pattern=r"^(.+?)(?:_\d+)?$",
+)
 Shot = tuple[colmap.Camera | None, colmap.View | None]
 
 
@@ -47,6 +66,7 @@ class Eth3d(Recipe):
 
     name = "eth3d"
     layout = "<scene>/{images,ground_truth_depth}/dslr_images/<stem>.JPG, or <scene>_1l/{im0.png,disp0GT.pfm}"
+    places = PLACES
 
     near: Annotated[float, Option("Clip nearer depth to this, in metres.")] = 0.0
     far: Annotated[float, Option("Clip farther depth to this, in metres.")] = 50.0
@@ -59,7 +79,7 @@ class Eth3d(Recipe):
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
         stereo = fields.STEREO if raw.find(TWO_VIEW, PAIR_FILES["depth"]) else ()
         info = {"camera_model": MODEL.lower()}
-        return Dataset(stored + stereo, Depth(self.scale), (256, 256), (4096, 6144), info=info)
+        return Dataset(stored + stereo, Depth(self.scale), (256, 256), (4096, 6144), BY_PLACE, info)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         photos, maps = (
@@ -75,11 +95,11 @@ class Eth3d(Recipe):
             scene, stem = key.split("/")
             listed, unlisted = calibration[scene]
             files = {"photo": photos.get(key), "depth": maps.get(key)}
-            yield Item(key, scene, split_by_scene(scene), files, listed.get(stem, unlisted))
+            yield Item(key, scene, PLACES.split(scene), files, listed.get(stem, unlisted))
         pairs = {role: raw.find(TWO_VIEW, name) for role, name in (PAIR_FILES | {"poses": "images.txt"}).items()}
         for key in pairs["photo"] | pairs["depth"]:
             scene = key.rpartition("_")[0]  # the same place as in the high-resolution scene of that name
-            yield Item(f"{key}/im0", scene, split_by_scene(scene), {r: found.get(key) for r, found in pairs.items()})
+            yield Item(f"{key}/im0", scene, PLACES.split(scene), {r: found.get(key) for r, found in pairs.items()})
 
     def _convert_pair(self, files: Files) -> Sample:
         if "calibration" not in files:

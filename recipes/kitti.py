@@ -10,7 +10,7 @@ from prep import fields
 from prep.errors import PrepError
 from prep.fields import Array, Sample, Size
 from prep.formats import images, text
-from prep.formats.kitti import DATE, EIGEN_TEST_DRIVES, Calibration
+from prep.formats.kitti import DATE, PLACES, Calibration, split_of
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
@@ -50,6 +50,7 @@ class Kitti(Recipe):
     name = "kitti"
     layout = "{train,val}/<drive>/proj_depth/groundtruth/image_02/<frame>.png and <drive>/image_02/data/<frame>.png"
     memory = 5e8
+    places = PLACES
 
     near: Annotated[float, Option("Depth that maps to 0, in metres.")] = 0.0
     far: Annotated[float, Option("Depth that maps to 1, in metres. Most other work uses 80.")] = 20_000.0
@@ -62,7 +63,7 @@ class Kitti(Recipe):
         return Curve("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
-        splits = "official folders" + (", with the Eigen test drives as test" if self.protocol == "eigen" else "")
+        splits = "official val drives" + (", with the Eigen test drives as test" if self.protocol == "eigen" else "")
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS)
         return Dataset(stored, Depth(self.scale), (376, 1242), (752, 2484), splits)
 
@@ -74,6 +75,9 @@ class Kitti(Recipe):
             if split and official.setdefault(drive, split[0]) != split[0]:
                 raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
             maps[f"{drive}/{camera}/{frame}"] = file
+        # Many keep their drives in no such folder, or all in `train`. One that they put under `val` stays held out.
+        in_val = raw.find(rf"val/{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=True)
+        held_out = {key.partition("/")[0].lower() for key in in_val}
         photos = find(raw, rf"{DRIVE}/image_(0[23])/data", r"(\d+)", "jpe?g", "png")
         days = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
         for key in maps | photos:
@@ -82,7 +86,7 @@ class Kitti(Recipe):
                 yield Skip(f"{drive}/image_{camera}/{frame}", "no registered depth", photos[key].name)
                 continue
             files = {"photo": photos.get(key), "depth": maps[key], "calibration": days.get(drive[:10])}
-            yield Item(f"{drive}/image_{camera}/{frame}", drive, self._split(drive, official.get(drive)), files, camera)
+            yield Item(f"{drive}/image_{camera}/{frame}", drive, self._split(drive, held_out), files, camera)
         name = rf"{DRIVE}_(?:image|groundtruth_depth)_(\d+)_image_(0[23])"
         selected = {
             "photo": find(raw, f"{SELECTION}/image", name, "jpe?g", "png"),
@@ -92,10 +96,11 @@ class Kitti(Recipe):
         for key in selected["depth"] | selected["photo"]:
             drive, frame, camera = key.split("/")
             id, files = f"{SELECTION}/{drive}/image_{camera}/{frame}", {r: f.get(key) for r, f in selected.items()}
-            yield Item(id, drive, self._split(drive, official.get(drive, "val")), files)
+            yield Item(id, drive, self._split(drive, held_out), files)
 
-    def _split(self, drive: str, official: str | None) -> str | None:
-        return "test" if self.protocol == "eigen" and drive.removesuffix("_sync") in EIGEN_TEST_DRIVES else official
+    def _split(self, drive: str, held_out: set[str]) -> str:
+        split = split_of(drive.removesuffix("_sync"), self.protocol == "eigen")
+        return "val" if split == "train" and drive in held_out else split
 
     def convert(self, files: Files) -> Sample:
         depth = self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)

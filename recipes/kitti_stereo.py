@@ -8,12 +8,12 @@ from prep import fields
 from prep.errors import PrepError
 from prep.fields import Sample
 from prep.formats import images, kitti_rig
-from prep.formats.kitti import DATE, EIGEN_TEST_DRIVES
+from prep.formats.kitti import DATE, PLACES, split_of
 from prep.geometry import matching
 from prep.geometry.curves import Depth
 from prep.geometry.resample import size_of
 from prep.geometry.undistort import undistorted
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, split_by_scene
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import Source
 
 from .kitti import find
@@ -34,6 +34,7 @@ class KittiStereo(Recipe):
     layout = "<date>/<drive>/image_0{2,3}/data/<frame>.png, or training/image_{2,3}/<scene>_10.png"
     needs = ("left photo", "right photo")
     memory = 6e8
+    places = PLACES
 
     cameras: Annotated[Literal["colour", "grey"], Option("Cameras 2 and 3, or 0 and 1.")] = "colour"
     keypoints: Annotated[int, Option("SIFT points in each photo. 0 stores no matches, and is much faster.")] = (
@@ -50,7 +51,7 @@ class KittiStereo(Recipe):
     def describe(self, raw: Source) -> Dataset:
         stereo = (field for field in fields.STEREO if self.keypoints or field != fields.MATCHES)
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *stereo)
-        splits = "Eigen test drives, SHA-256 of the other drives' names, and the folders of Stereo 2015"
+        splits = "official val drives, with the Eigen test drives as test, and the folders of Stereo 2015"
         tile = (512, 1392) if raw.find(r"([^/]+_extract/image_0\d)/data", r"(\d+)\.png") else (376, 1242)
         return Dataset(stored, Depth(self.scale), tile, (1024, 2784), splits)
 
@@ -67,9 +68,8 @@ class KittiStereo(Recipe):
                     continue
             # One name for both forms of a drive, and the one that the recipe `kitti` gives it.
             scene = f"{drive}_sync"
-            split = "test" if drive in EIGEN_TEST_DRIVES else "val" if split_by_scene(scene) == "val" else "train"
             files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
-            yield Item(key, scene, split, files, kind)
+            yield Item(key, scene, split_of(drive), files, kind)
         if self.cameras == "colour":
             yield from self._scan_2015(raw, beside_drives=bool(lefts))
 

@@ -1,6 +1,7 @@
 """MegaDepth v1 (Li and Snavely, CVPR 2018). Depth maps and ordinal maps share their folders, names and key."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,11 +12,34 @@ from prep.errors import Unusable
 from prep.fields import Array, Sample
 from prep.formats import hdf5, images
 from prep.geometry.curves import Curve, Depth, known
-from prep.recipe import Dataset, Files, Item, Option, Recipe, split_by_scene
+from prep.places import BY_PLACE, SPLITS, Places
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
 from prep.source import Source
 
 SMALLEST = 1e-8  # the authors' bound for a valid depth
 FEW = 10  # a reconstruction has far more distinct values, and a map of numbered blobs does not
+DENSE = r"([^/]+)/dense(\d+)"
+_FLICKR_NUMBER = re.compile(r"(\d+)_[0-9a-f]{10}(?:_|$)")
+# Scenes that list the same photos are one place. MegaDepth-1500, the matching benchmark, is cut from 0015 and 0022.
+PLACES = Places(
+    {"train": ("0002", "0078"), "test": ("0015", "0022", "0100")},
+    same={"0003": "0002", "0026": "0002", "0178": "0078", "0122": "0100"},
+)
+
+
+def held_out_by_photos(keys: Iterable[str]) -> dict[str, str]:
+    """The places that share photos with a more held-out one, and the split that they therefore join.
+
+    The table comes from a listing of 115 of the about 196 scenes, so the others' links show only in the download.
+    """
+    first, links = dict[str, str](), set[tuple[str, str]]()
+    for scene, _, stem in (key.split("/") for key in sorted(keys)):
+        if (photo := _FLICKR_NUMBER.match(stem)) and (other := first.setdefault(photo[1], scene)) != scene:
+            links.add((PLACES.of(scene), PLACES.of(other)))
+    splits = {place: PLACES.split(place) for link in links for place in link}
+    while unequal := next((link for link in links if splits[link[0]] != splits[link[1]]), None):
+        splits |= dict.fromkeys(unequal, max(map(splits.__getitem__, unequal), key=SPLITS.index))
+    return {place: split for place, split in sorted(splits.items()) if split != PLACES.split(place)}
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,8 @@ class MegaDepth(Recipe):
 
     name = "megadepth"
     layout = "<scene>/dense<k>/imgs/<stem>.jpg and <scene>/dense<k>/depths/<stem>.h5"
+    unused = "MegaDepth_SfM.*"
+    places = PLACES
 
     near: Annotated[float, Option("Depth that maps to 0, in each scene's own unit.")] = 0.0
     far: Annotated[float, Option("Depth that maps to 1, in each scene's own unit. All beyond it is 1.")] = 200.0
@@ -37,16 +63,20 @@ class MegaDepth(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB_FILE, fields.DEPTH, fields.ORDINAL.but(resize="nearest"))
-        return Dataset(stored, Depth(self.scale, unit="relative"))
+        moved = held_out_by_photos(raw.find(f"{DENSE}/depths", r"(.+)\.h5"))
+        splits = BY_PLACE + "".join(f", {place} as {split}" for place, split in moved.items())
+        return Dataset(stored, Depth(self.scale, unit="relative"), splits=splits)
 
-    def scan(self, raw: Source) -> Iterator[Item]:
-        dense = r"([^/]+)/dense(\d+)"
-        photos = raw.find(f"{dense}/imgs", r"(.+)\.png") | raw.find(f"{dense}/imgs", r"(.+)\.jpe?g")
-        maps = raw.find(f"{dense}/depths", r"(.+)\.h5")
+    def scan(self, raw: Source) -> Iterator[Item | Note]:
+        photos = raw.find(f"{DENSE}/imgs", r"(.+)\.png") | raw.find(f"{DENSE}/imgs", r"(.+)\.jpe?g")
+        maps = raw.find(f"{DENSE}/depths", r"(.+)\.h5")
+        moved = held_out_by_photos(maps)
+        yield from (Note(f"{place} shares photos with a {to} scene, so it is {to}.") for place, to in moved.items())
         for key in maps | photos:
             scene, number, stem = key.split("/")
             files = {"photo": photos.get(key), "depth": maps.get(key)}
-            yield Item(f"{scene}/dense{number}/{stem}", scene, split_by_scene(scene), files)
+            split = moved.get(PLACES.of(scene)) or PLACES.split(scene)
+            yield Item(f"{scene}/dense{number}/{stem}", scene, split, files)
 
     def convert(self, files: Files) -> Sample:
         return files.read("depth", self._target) | {"rgb_file": files.read("photo", images.kept)}

@@ -9,8 +9,9 @@ from prep.fields import Array, Sample
 from prep.formats import floats, images
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth, known
-from prep.recipe import Dataset, Files, Item, Option, Recipe, split_by_scene
-from prep.source import Source
+from prep.places import BY_PLACE, Places
+from prep.recipe import Dataset, Files, Item, Option, Recipe
+from prep.source import File, Source
 
 SKY_METRES = 1e7  # the files mark sky with 1e11, and real geometry does pass 100 m
 PARTS = {
@@ -20,6 +21,13 @@ PARTS = {
     "flow": ("flow", "flo"),
     "camera": ("camdata_left", "cam"),
 }
+# Scenes are shots, numbered within each of the film's sets. The ambush is on the mountain, and Sintel bandages the
+# dragon where they sleep.
+PLACES = Places(
+    {"train": ("alley", "ambush", "bandage", "market", "temple"), "val": ("shaman",), "test": ("bamboo", "cave")},
+    pattern=r"^(.+)_\d+$",
+    same={"mountain": "ambush", "sleeping": "bandage"},
+)
 
 
 def camera(data: bytes) -> tuple[Array, Array]:
@@ -36,6 +44,7 @@ class Sintel(Recipe):
 
     name = "sintel"
     layout = "training/final/<scene>/frame_NNNN.png and training/depth/<scene>/frame_NNNN.dpt"
+    places = PLACES
 
     near: Annotated[float, Option("Depth that maps to 0, in metres.")] = 0.0
     far: Annotated[float, Option("Depth that maps to 1, in metres. Sky and all beyond it are 1.")] = 100.0
@@ -46,17 +55,26 @@ class Sintel(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.SHADING, fields.FLOW, fields.INTRINSICS, fields.POSE)
-        return Dataset(stored, Depth(self.scale), tile=(436, 1024), largest=(1744, 4096))
+        return Dataset(stored, Depth(self.scale), tile=(436, 1024), largest=(1744, 4096), splits=BY_PLACE)
 
     def scan(self, raw: Source) -> Iterator[Item]:
-        found = {
-            role: raw.find(rf"(?<!/test/){folder}/([^/]+)", rf"(frame_\d+)\.{suffix}")
-            for role, (folder, suffix) in PARTS.items()
-        }
-        found = {role: {key.lower(): file for key, file in files.items()} for role, files in found.items()}
+        def find(role: str, above: str) -> dict[str, File]:
+            folder, suffix = PARTS[role]
+            files = raw.find(rf"{above}{folder}/([^/]+)", rf"(frame_\d+)\.{suffix}")
+            return {key.lower(): file for key, file in files.items()}
+
+        found = {role: find(role, "(?<!/test/)") for role in PARTS}
+        # The download's test part has no depth. A folder `test` that has some is the user's own, and is read.
+        own = {key.partition("/")[0] for key in find("depth", "(?<=/test/)")}
+        for role, files in found.items():
+            files |= {
+                key: file
+                for key, file in find(role, "(?<=/test/)").items()
+                if key not in files and key.partition("/")[0] in own
+            }
         for key in found["photo"] | found["depth"]:
             scene = key.partition("/")[0]
-            yield Item(key, scene, split_by_scene(scene), {role: files.get(key) for role, files in found.items()})
+            yield Item(key, scene, PLACES.split(scene), {role: files.get(key) for role, files in found.items()})
 
     def convert(self, files: Files) -> Sample:
         metres = known(files.read("depth", floats.dpt))

@@ -15,11 +15,19 @@ from prep.formats import images, text
 from prep.geometry import cameras
 from prep.geometry.curves import Depth
 from prep.geometry.timeline import Trajectory, associate
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, split_by_scene
+from prep.places import BY_PLACE, Places
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import Source
 
 _RECORDING = re.compile(rb"# file: '(\w+)\.bag'")
-FRAME = (480, 640)
+_OFFICIAL = re.compile(r"(?:^|dataset_)freiburg[123](?![a-z\d])", re.IGNORECASE)
+FRAME, PER_METRE = (480, 640), 5000
+# Each camera stayed in one room, whose walls show behind all of its sequences. `fr1` is the papers' short form.
+PLACES = Places(
+    {"train": ("freiburg2",), "val": ("freiburg3",), "test": ("freiburg1",)},
+    pattern=r"(freiburg[123]|(?<![a-z])fr[123])(?!\d)",
+    same={f"fr{number}": f"freiburg{number}" for number in "123"},
+)
 # The download holds no intrinsics. These are fx, fy, cx, cy, and then k1, k2, p1, p2, k3.
 CAMERAS = {
     "freiburg1": (
@@ -58,6 +66,7 @@ class Tum(Recipe):
 
     name = "tum"
     layout = "<sequence>/rgb.txt and depth.txt, beside rgb/<stamp>.png and depth/<stamp>.png"
+    places = PLACES
 
     max_difference: Annotated[float, Option("Pair colour and depth that are less than this many seconds apart.")] = 0.02
     offset: Annotated[float, Option("Seconds added to the depth stamps before pairing.")] = 0.0
@@ -65,14 +74,27 @@ class Tum(Recipe):
     camera: Annotated[
         Literal["calibrated", "ros"], Option("Each Kinect's own calibration, or the ROS default without distortion.")
     ] = "calibrated"
+    per_metre: Annotated[
+        float | None, Option("Depth counts to the metre, for sequences that are not TUM's own: 1000 for millimetres.")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.max_difference <= 0 or self.max_pose_gap < 0:
             raise PrepError("--max-difference must be above 0, and --max-pose-gap 0 or more.")
+        if self.per_metre is not None and self.per_metre <= 0:
+            raise PrepError(f"--per-metre must be above 0, not {self.per_metre:g}.")
+
+    def _per_metre(self, scene: str) -> float:
+        if not (counts := PER_METRE if _OFFICIAL.search(scene) else self.per_metre):
+            raise PrepError(
+                f"The name {scene} is not one of TUM's, so it does not tell the unit of its depth. Give --per-metre: "
+                f"1000 for millimetres, as most cameras record, or {PER_METRE} if it follows TUM."
+            )
+        return counts
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.SENSOR_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
-        return Dataset(stored, Depth(self.scale), FRAME, (1440, 1920), info={"camera_model": "opencv"})
+        return Dataset(stored, Depth(self.scale), FRAME, (1440, 1920), BY_PLACE, {"camera_model": "opencv"})
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         colours, depths, tracks = (raw.find("([^/]+)", rf"{name}\.txt") for name in ("rgb", "depth", "groundtruth"))
@@ -80,6 +102,7 @@ class Tum(Recipe):
         for key in photos:
             if key.partition("/")[0] not in colours:
                 yield Skip(key, "its sequence has no rgb.txt", photos[key].name)
+        units = set[float]()
         for sequence, listing in colours.items():
             colour = listing.read(frame_list)
             depth = depths[sequence].read(frame_list) if sequence in depths else {}
@@ -88,6 +111,7 @@ class Tum(Recipe):
             # One sequence, put or linked at data/raw/tum, has lost its name. The head of its list still has it.
             title = listing.read(_RECORDING.search) if sequence == self.name else None
             scene = title[1].decode() if title else sequence
+            units.add(self._per_metre(scene))
             named = re.search("freiburg[123]", scene.lower())
             camera = "ros" if self.camera == "ros" else named and named[0]
             if not camera:
@@ -105,13 +129,15 @@ class Tum(Recipe):
                 }
                 with tracks.get(sequence, listing).blamed():
                     data = (camera, track.at(stamp, self.max_pose_gap))
-                yield Item(f"{scene}/{spelt}", scene, split_by_scene(scene), files, data)
+                yield Item(f"{scene}/{spelt}", scene, PLACES.split(scene), files, data)
+        if units and self.per_metre and self.per_metre not in units:
+            raise PrepError(f"--raw holds only TUM's own sequences, with {PER_METRE} counts. Leave out --per-metre.")
 
     def convert(self, files: Files) -> Sample:
-        camera, pose = files.data
+        (camera, pose), per_metre = files.data, self._per_metre(files.id.partition("/")[0])
         sample = {
             "rgb": files.read("photo", images.rgb),
-            "depth": self.scale.encode_counts(files.read("depth", images.counts), per_metre=5000),
+            "depth": self.scale.encode_counts(files.read("depth", images.counts), per_metre),
         }
         if camera and sample["depth"].shape == FRAME:
             sample["intrinsics"] = cameras.intrinsics(*CAMERAS[camera][0])

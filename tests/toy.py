@@ -44,6 +44,8 @@ class Toy(Recipe):
         order, _, argument = files.read("depth", bytes.decode).partition(" ")
         if order == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
+        if order == "greedy":
+            bytearray(1 << 60)
         if order == "bug":
             return {}["oops"]
         if order == "unreadable-until" and not Path(argument).exists():

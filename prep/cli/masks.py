@@ -36,6 +36,9 @@ def masks(
         int, typer.Option(help="Pixels left out beside objects, sky and jumps in depth, at a long side of 512.")
     ] = Settings.margin,
     manifest: options.Manifest = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Allow dropping unfinished masks, or replacing another's manifest.")
+    ] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     slurm: options.Slurm = None,
@@ -56,6 +59,7 @@ def masks(
             threshold=threshold,
             margin=margin,
             manifest=manifest,
+            overwrite=overwrite,
             workers=workers,
             scheduler=scheduler,
             slurm=slurm,

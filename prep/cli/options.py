@@ -21,7 +21,8 @@ Dashboard = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Where the Dask dashboard listens.  [default: 127.0.0.1:8787]")
 ]
 Manifest = Annotated[
-    str | None, typer.Option(metavar="FILE", help="The manifest.  [default: manifests/<the store's stem>.json]")
+    str | None,
+    typer.Option(metavar="FILE", help="The manifest.  [default: the store's last, or manifests/<its stem>.json]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]

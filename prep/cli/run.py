@@ -31,11 +31,15 @@ def _common(
         float, typer.Option(metavar="SHARE", help="Exit 1 if a larger share of the samples is damaged.")
     ] = 0.01,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Allow other options or fewer samples, and repair any damage.")
+        bool,
+        typer.Option("--overwrite", help="Allow other options, fewer samples or another's manifest. Repair damage."),
+    ] = False,
+    reconvert: Annotated[
+        bool, typer.Option("--reconvert", help="Convert every sample again, after a change that prep cannot see.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count and estimate, and write no store.")] = False,
     scratch: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Where tar.gz and 7z are streamed to.  [default: data/cache]")
+        str | None, typer.Option(metavar="DIR", help="Where compressed archives are unpacked.  [default: data/cache]")
     ] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,

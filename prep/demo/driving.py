@@ -14,18 +14,15 @@ from prep.demo.noise import speckle
 from prep.demo.render import render
 from prep.demo.scenes import Scene, street
 from prep.fields import Array
-from prep.recipe import split_by_scene
+from prep.formats.kitti import EIGEN_TEST_DRIVES, VAL_DRIVES
+from prep.formats.kitti import split_of as kitti_split
 
 FULL = (375, 1242)
 DAYS = {
     "2011_09_26": Camera(FULL, 721.5, 721.5, 609.6, 172.9),
     "2011_09_28": Camera((370, 1224), 707.0, 707.0, 604.1, 180.5),
 }
-EIGEN_TEST = [
-    *(f"2011_09_26_drive_{n:04}" for n in (2, 9, 13, 20, 23, 27, 29, 36, 46, 48, 52, 56, 59, 64, 84, 86, 93, 96)),
-    *(f"2011_09_26_drive_{n:04}" for n in (101, 106, 117)),
-    "2011_09_28_drive_0002",
-]
+TRAIN_DRIVES = ("2011_09_26_drive_0001", "2011_09_28_drive_0001", "2011_09_26_drive_0011", "2011_09_28_drive_0016")
 OFFSETS = ((0.0, 0.0, 0.0), (0.5372, 0.0, 0.0), (-0.0598, 0.0004, -0.0027), (0.4729, -0.0024, -0.0027))
 """Each rectified camera's centre, in the frame of camera 0."""
 FIRST_WITH_DEPTH = 5
@@ -80,15 +77,12 @@ def _calibration(job: Job, day: str) -> bytes:
 
 
 def _drives(job: Job, frames: range, cameras: range) -> Iterator[Drive]:
-    """Each drive, once its calibration and timestamps are written. Past the Eigen drives there is no more `test`."""
-
-    def hashed(split: str) -> Iterator[str]:
-        names = (f"{day}_drive_{number:04}" for number in itertools.count(1) for day in DAYS)
-        free = (name for name in names if name not in EIGEN_TEST)
-        return (name for name in free if split_by_scene(name) == split_by_scene(f"{name}_sync") == split)
-
-    names = {"train": hashed("train"), "val": hashed("val")}
-    names["test"] = itertools.chain(EIGEN_TEST, names["train"])
+    """Each drive, once its calibration and timestamps are written. Past the official lists, the rest are `train`."""
+    official = sorted(drive for drive in EIGEN_TEST_DRIVES | VAL_DRIVES if drive[:10] in DAYS)
+    numbered = (f"{day}_drive_{number:04}" for number in itertools.count(1) for day in DAYS)
+    names = {"train": itertools.chain(TRAIN_DRIVES, (n for n in numbered if n not in (*official, *TRAIN_DRIVES)))}
+    for split in ("val", "test"):
+        names[split] = itertools.chain([drive for drive in official if kitti_split(drive) == split], names["train"])
     for index in range(job.scenes):
         name = next(names[split_of(index)])
         day = name[:10]

@@ -10,6 +10,7 @@ from prep.demo.render import render
 from prep.demo.scenes import garden, room, street
 from prep.fields import Array
 
+SCENES = ("courtyard", "office", "playground", "delivery_area", "facade", "pipes", "meadow", "relief")
 DISTORTION = (0.21, 0.2, 0.0004, -0.0003, -0.16, 0.1, 0.0009, 0.0005)
 
 
@@ -34,7 +35,7 @@ def eth3d(job: Job) -> None:
     lens = Camera(job.size, focal, focal + 0.03, round(width * 0.502, 2), round(height * 0.498, 2), thin_prism_fisheye)
     # COLMAP has the first pixel's centre at (0.5, 0.5).
     parameters = files.numbers([lens.fx, lens.fy, lens.cx + 0.5, lens.cy + 0.5, *DISTORTION])
-    for index, name in job.named("courtyard_{}"):
+    for index, name in job.named(SCENES, "site{}"):
         scene, poses = (street, room, garden)[index % 3](job.random(index)), []
         for frame in range(job.frames):
             camera, image = lens.at(scene.pose(frame / 2)), f"dslr_images/DSC_{286 + frame:04}.JPG"

@@ -1,5 +1,7 @@
 """The datasets that a Kinect recorded in rooms: TUM RGB-D and NYU Depth v2."""
 
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import h5py
@@ -14,8 +16,7 @@ from prep.demo.scenes import room
 from prep.fields import Array
 
 KINECT = (480, 640)
-TUM_CAMERA = Camera(KINECT, 535.4, 539.2, 320.1, 247.6)
-"""freiburg3, the only one of the three without distortion."""
+TUM_SEQUENCES = ("2_desk", "3_walking_xyz", "1_xyz", "2_xyz", "2_rpy", "2_coke", "2_dishes", "3_teddy", "1_rpy")
 NYU_CAMERA = Camera(KINECT, 518.857901, 519.469611, 325.582449, 253.736166)
 NYU_CLASSES = {
     "book": 1, "cabinet": 3, "ceiling": 4, "floor": 11, "table": 19, "wall": 21, "window": 59, "picture": 64,
@@ -37,20 +38,33 @@ def measured(depth: Array) -> Array:
     return kept
 
 
+def undistorted(coefficients: tuple[float, ...], x: Array, y: Array) -> tuple[Array, Array]:
+    """Invert OpenCV's lens model by iteration."""
+    (k1, k2, p1, p2, k3), u, v = coefficients, x, y
+    for _ in range(8):
+        s = u * u + v * v
+        gain, cross = 1 + s * (k1 + s * (k2 + s * k3)), 2 * (p1 * v + p2 * u)
+        u, v = (x - u * cross - p2 * s) / gain, (y - v * cross - p1 * s) / gain
+    return u, v
+
+
 def tum(job: Job) -> None:
-    for index, name in job.named("rgbd_dataset_freiburg3_room{}"):
+    real = (f"rgbd_dataset_freiburg{sequence}" for sequence in TUM_SEQUENCES)
+    for index, name in job.named(real, "rgbd_dataset_freiburg{1}_room{0}"):
+        (fx, fy, cx, cy), distortion = import_module("prep.recipes.tum").CAMERAS[name.split("_")[2]]
+        kinect = Camera(KINECT, fx, fy, cx, cy, partial(undistorted, distortion) if any(distortion) else None)
         scene, epoch = room(job.random(index)), 1341840000 + 1000 * index
         lists: dict[str, list[str]] = {"rgb": [], "depth": [], "groundtruth": []}
         for frame in range(job.frames):
             time = round(0.1 + frame / 30, 6)
-            photo, depth = render(scene, TUM_CAMERA.resized(job.size).at(scene.pose(time)), "photo", "depth")
+            photo, depth = render(scene, kinect.resized(job.size).at(scene.pose(time)), "photo", "depth")
             images = {"rgb": files.png(photo), "depth": files.depth_png(depth, 5000, measured(depth))}
             for kind, lag in (("rgb", 0), ("depth", scene.random(-0.008, 0.008))):
                 stamp = f"{epoch + time + lag:.6f}"
                 job.write(f"{name}/{kind}/{stamp}.png", images[kind])
                 lists[kind].append(f"{stamp} {kind}/{stamp}.png")
         for tick in range(job.frames * 10 // 3 + 20):
-            camera = TUM_CAMERA.at(scene.pose(tick / 100))
+            camera = kinect.at(scene.pose(tick / 100))
             values = [epoch + tick / 100, *camera.centre, *np.roll(quaternion(camera.rotation), -1)]
             lists["groundtruth"].append(files.numbers(values, ".4f"))
         for kind, title, columns in (

@@ -1,18 +1,24 @@
 """What a dataset's writer is asked for."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from prep import registry
 from prep.demo.noise import Random
 from prep.fields import Size
-from prep.recipe import split_by_scene
+from prep.places import SPLITS
 
 
 def split_of(index: int) -> str:
     """The first three scenes cover the three splits, and a fifth of many are held out."""
     return {1: "val", 2: "test"}.get(index % 10, "train")
+
+
+def _numbered(pattern: str) -> Iterator[str]:
+    """`pattern` with 1, 2, 3 and so on, and with a second number, for those that take one, that cycles from 1 to 3."""
+    return (pattern.format(number, 1 + number % 3) for number in itertools.count(1))
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,13 @@ class Job:
     def random(self, *key: int | str) -> Random:
         return Random(self.name, self.seed, *key)
 
-    def named(self, pattern: str) -> Iterator[tuple[int, str]]:
-        """Each scene's index, and `pattern` with the next number whose hash gives the split that the index has."""
-        names = map(pattern.format, itertools.count(1))
+    def named(self, real: Iterable[str], pattern: str) -> Iterator[tuple[int, str]]:
+        """Each scene's index, and the next name that is in the index's split: a `real` one, or a numbered `pattern`."""
+        split = registry.find(self.name).places.split
+        names = itertools.chain(real := list(real), (name for name in _numbered(pattern) if name not in real))
+        streams = dict(zip(SPLITS, itertools.tee(names, len(SPLITS)), strict=True))
         for index in range(self.scenes):
-            yield index, next(name for name in names if split_by_scene(name) == split_of(index))
+            yield index, next(name for name in streams[split_of(index)] if split(name) == split_of(index))
 
     def photo_size(self, number: int) -> Size:
         """Photos from the web come in several shapes, and every fourth is upright."""

@@ -11,7 +11,9 @@ from prep.demo.render import eight_bit, render
 from prep.demo.scenes import LIGHTS, garden, room, street
 from prep.fields import Array
 
+SINTEL_SCENES = ("alley_1", "shaman_2", "cave_2", "market_2", "temple_2", "ambush_6", "bamboo_1", "shaman_3")
 SINTEL_SKY = 1e11
+EDEN_SCENES = ("0001", "0003", "0005", "0006", "0008")
 EDEN_CLASSES = {
     "grass": 2, "pavement": 8, "hedge": 10, "topiary": 20, "plant": 20, "rose": 30, "tree": 102, "fence": 103,
     "flowerpot": 105, "stone": 106,
@@ -29,7 +31,7 @@ def _occluded(flow: Array, expected: Array, found: Array) -> Array:
 
 
 def sintel(job: Job) -> None:
-    for index, name in job.named("alley_{}"):
+    for index, name in job.named(SINTEL_SCENES, "shot{}"):
         scene = (street, garden, room)[index % 3](job.random(index))
         lens = Camera.centred(job.size, round(job.size[1] * scene.random(0.56, 0.8), 2))
         before: tuple[Camera, Array] | None = None
@@ -62,7 +64,7 @@ def eden(job: Job) -> None:
     lens = Camera.centred(job.size, job.size[1])
     k = lens.intrinsics
     k[:2, 2] += 0.5  # EDEN's 320 and 240 are counted from the first pixel's corner
-    for index, name in job.named("{:04}"):
+    for index, name in job.named(EDEN_SCENES, "{:04}"):
         plan = garden(job.random(index))
         classes, numbers = plan.classes(EDEN_CLASSES, EDEN_SKY)
         lights = [list(LIGHTS)[(index + 3 * turn) % len(LIGHTS)] for turn in range(min(job.frames, 2))]

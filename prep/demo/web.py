@@ -11,6 +11,7 @@ from prep.demo.render import render
 from prep.demo.scenes import Scene, garden, mountains, room, street
 from prep.fields import Array
 
+MEGADEPTH_SCENES = ("0015", "0022", "0048", "0078", "0012")
 THUMBS: dict[int, tuple[str, str]] = {4: ("JPEG", "L"), 6: ("PNG", "RGB"), 8: ("JPEG", "CMYK"), 9: ("GIF", "P")}
 """Of every twelve DIW images, those that are not a colour JPEG."""
 
@@ -48,7 +49,7 @@ def diw(job: Job) -> None:
 
 def megadepth(job: Job) -> None:
     """Every fourth map is ordinal. The others have holes, and the unit of their own scene's reconstruction."""
-    for index, name in job.named("{:04}"):
+    for index, name in job.named(MEGADEPTH_SCENES, "{:04}"):
         scene = street(job.random(index))
         scale = scene.random(0.9, 1.1)
         for frame in range(job.frames):

@@ -1,5 +1,6 @@
 """One sample: converted by its recipe, checked against what the recipe declared, and shrunk."""
 
+import errno
 import time
 import traceback
 from dataclasses import dataclass, field
@@ -10,9 +11,12 @@ import numpy as np
 from prep.errors import BadSample, Damaged, PrepError
 from prep.fields import Array, Field, Sample, Size
 from prep.formats import images
-from prep.geometry import resample
+from prep.geometry import cameras, resample
+from prep.geometry.curves import Curve
 from prep.recipe import Files, Item, Recipe
 from prep.store.layout import Layout
+
+_FINITE = ("pose", "relative_pose", "intrinsics", "intrinsics_right", "distortion", "fundamental", "matches")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,18 @@ def _check_type(array: Array, declared: Field) -> None:
         raise Damaged(f"`{declared.name}` has the wrong type or shape", f"{array.dtype} {array.shape}, not {wanted}")
 
 
+def _check_values(name: str, array: Array, curve: Curve) -> None:
+    """Reject cameras and depth that cannot be what their field says they are."""
+    if name == "depth":
+        curve.check(array)
+    elif name in ("pose", "relative_pose") and array.shape in ((3, 4), (4, 4)):
+        cameras.rigid(array)
+    elif name in ("intrinsics", "intrinsics_right") and array.shape == (3, 3):
+        cameras.checked(array)
+    elif name in _FINITE and not np.isfinite(array).all():
+        raise Damaged(f"`{name}` holds NaN or infinity")
+
+
 def _frame(sample: Sample, types: dict[str, Field]) -> Size | None:
     """The one pixel grid that all of a sample's maps and images share."""
     sizes = {
@@ -63,11 +79,12 @@ class Converter:
         try:
             sample = self._fitted(self.recipe.convert(files))
         except BadSample as error:
-            return Outcome.failed(item, error)
+            return Outcome(None, Outcome.failed(item, error).columns | files.trace())
         except (OSError, PrepError):
             raise
         except MemoryError:
-            raise PrepError(f"Out of memory on {item.id}. Run again with fewer --workers.") from None
+            # Like a read error, so that the shard is tried again, with this sample in a process of its own.
+            raise OSError(errno.ENOMEM, f"Out of memory on {item.id}") from None
         except Exception as error:
             # Not a rejection: the fault may lie in the recipe or the worker, and the sample be sound.
             where = traceback.extract_tb(error.__traceback__)[-1]
@@ -77,7 +94,7 @@ class Converter:
                 f"{type(error).__name__}: {error}. Its files: {', '.join(f.place for f in item.present().values())}."
             ) from error
         converting = time.perf_counter() - start - files.seconds_reading
-        columns = {"status": "ok", "source": files.digest()}
+        columns = {"status": "ok", "source": files.digest()} | files.trace()
         return Outcome(sample, columns, files.counts, files.seconds_reading, converting)
 
     def _fitted(self, sample: Sample) -> Sample:
@@ -90,6 +107,8 @@ class Converter:
         for name, array in sample.items():
             _check_type(array, types[name])
         sample = {name: array for name, array in sample.items() if array.size}
+        for name, array in sample.items():
+            _check_values(name, array, self.recipe.scale)
         size = _frame(sample, types)
         if size and self.max_side and (smaller := resample.fitted(size, self.max_side)) != size:
             for name in [name for name in sample if name.endswith("_file")]:

@@ -47,7 +47,8 @@ def estimate(plan: Plan, options: cluster.ClusterOptions) -> Estimate:
         failed_trials=failed,
         bytes=round(sum(written) / len(seconds) * count) + indexes,
         # A shard of each field and a receipt; each field's metadata and shapes; the lists, and the store's records.
-        files=shards * (len(held) + 1) + 3 * len(held) + 10,
+        files=shards * (len(held) + 1) + 3 * len(held) + 11,
         seconds=_START_SECONDS + sum(warm) / len(warm) * count / min(workers, shards),
         workers=workers,
+        unread=plan.unread,
     )

@@ -1,8 +1,9 @@
-"""What a run may not do to a finished store without `--overwrite`."""
+"""What a run may not do, without `--overwrite`, to a finished store or to the shards of an unfinished one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.engine.plan import Plan
@@ -15,22 +16,21 @@ def _some(ids: list[str]) -> str:
     return f"{len(ids):,} sample(s), such as {min(ids)}"
 
 
-def _before_converting(old: Manifest, header: Mapping[str, Any], plan: Plan) -> Iterator[str]:
-    was, now = old.summary["recipe"]["name"], header["recipe"]["name"]
+def losses(made: Mapping[str, Any], samples: pa.Table, header: Mapping[str, Any], plan: Plan) -> Iterator[str]:
+    """What a plan would take from `samples`, which were converted with the recipe and the options of `made`."""
+    was, now = made["recipe"]["name"], header["recipe"]["name"]
     if was != now:
         yield f"replace its {was} data with {now}"
         return
     for name, value in header["options"].items():
-        if (earlier := old.summary["options"].get(name, value)) != value:
+        if (earlier := made["options"].get(name, value)) != value:
             yield f"change {flag(name)} from {earlier} to {value}"
-    planned, held = {item.id: item for item in plan.items}, with_status(old.table, "ok")
-    dropped, moved, poorer = list[str](), list[str](), dict[str, list[str]]()
-    for id, split, roles in zip(*(held[name].to_pylist() for name in ("id", "split", "roles")), strict=True):
+    planned, held = {item.id: item for item in plan.items}, with_status(samples, "ok")
+    dropped, poorer = list[str](), dict[str, list[str]]()
+    for id, roles in zip(held["id"].to_pylist(), held["roles"].to_pylist(), strict=True):
         if not (item := planned.get(id)):
             dropped.append(id)
             continue
-        if item.split != split:
-            moved.append(id)
         for role in roles.splitlines():
             if not item.files.get(role):
                 poorer.setdefault(role, []).append(id)
@@ -38,9 +38,15 @@ def _before_converting(old: Manifest, header: Mapping[str, Any], plan: Plan) -> 
         yield f"drop {_some(dropped)} ({'because of --limit' if header['limit'] else 'is some of --raw missing?'})"
     for role, ids in poorer.items():
         yield f"drop the {role} file of {_some(ids)} (is some of --raw missing?)"
-    if moved and old.summary["splits_from"] != header["splits_from"]:
-        origins = f"from {old.summary['splits_from']!r} to {header['splits_from']!r}"
-        yield f"move {_some(moved)}, to another split, as the splits change {origins}"
+
+
+def moved(old: Manifest, plan: Plan) -> list[str]:
+    """The samples that a new source of splits puts in another split."""
+    if old.summary["splits_from"] == plan.splits_from:
+        return []
+    held = with_status(old.table, "ok")
+    splits = dict(zip(held["id"].to_pylist(), held["split"].to_pylist(), strict=True))
+    return [item.id for item in plan.items if splits.get(item.id, item.split) != item.split]
 
 
 def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
@@ -60,17 +66,24 @@ def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
             yield f"drop `{name}` from {_some(ids)}"
 
 
-def _refuse(store: str, losses: Iterator[str]) -> None:
-    if listed := "".join(f"\n  {loss}" for loss in losses):
+def _refuse(subject: str, changes: Iterable[str], remedy: str = "--out to build another store") -> None:
+    if listed := "".join(f"\n  {change}" for change in changes):
         raise PrepError(
-            f"{store} is finished, and this run would:{listed}\n"
-            "It is untouched. Give --overwrite to go ahead, or --out to build another store."
+            f"{subject}, and this run would:{listed}\nIt is untouched. Give --overwrite to go ahead, or {remedy}."
         )
 
 
 def check_plan(store: str, old: Manifest, header: Mapping[str, Any], plan: Plan) -> None:
-    _refuse(store, _before_converting(old, header, plan))
+    changes = list(losses(old.summary, old.table, header, plan))
+    if old.summary["recipe"]["name"] == plan.recipe.name and (ids := moved(old, plan)):
+        origins = f"from {old.summary['splits_from']!r} to {plan.splits_from!r}"
+        changes.append(f"move {_some(ids)}, to another split, as the splits change {origins}")
+    _refuse(f"{store} is finished", changes)
 
 
 def check_result(store: str, old: Manifest, new: Manifest) -> None:
-    _refuse(store, _after_converting(old, new))
+    _refuse(f"{store} is finished", _after_converting(old, new))
+
+
+def check_unfinished(store: str, changes: Iterable[str]) -> None:
+    _refuse(f"{store} has unfinished work", changes, "repeat the command that began that work to finish it")

@@ -1,6 +1,7 @@
 """Converting in a child process, so that a sample that crashes its decoder takes nothing else with it."""
 
 import contextlib
+import errno
 import os
 import pickle
 import subprocess
@@ -44,12 +45,17 @@ class Isolated:
                 answer = self._ask(item)
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
                 status = self.close()
+                failure = Damaged(CRASHED, f"signal {-status}" if status < 0 else f"exit status {status}")
+                continue
+            if isinstance(answer, OSError) and answer.errno == errno.ENOMEM:
+                self.close()
+                failure = Damaged("needs more memory than its worker has", "try fewer --workers, with --overwrite")
                 continue
             if isinstance(answer, Exception):
                 raise answer
             assert isinstance(answer, Outcome)
             return answer
-        return Outcome.failed(item, Damaged(CRASHED, f"signal {-status}" if status < 0 else f"exit status {status}"))
+        return Outcome.failed(item, failure)
 
     def close(self) -> int:
         child, self._child = self._child, None

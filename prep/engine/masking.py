@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 
-from prep import locations, registry
-from prep.engine import cluster, pool
+from prep import registry
+from prep.engine import cluster, guards, pool
 from prep.engine.assemble import Assembly
 from prep.engine.resume import Shelf
 from prep.engine.stopping import stoppable
@@ -15,7 +15,7 @@ from prep.engine.workspace import MASKING, Workspace
 from prep.errors import DamagedStore, PrepError
 from prep.geometry.curves import Depth
 from prep.locations import Location
-from prep.manifest import record
+from prep.manifest import destination
 from prep.manifest.record import Manifest
 from prep.masks import task
 from prep.masks.settings import VERSION, Settings
@@ -92,6 +92,7 @@ def add_masks(
     threshold: float = Settings.threshold,
     margin: int = Settings.margin,
     manifest: Location | None = None,
+    overwrite: bool = False,
     workers: int | None = None,
     scheduler: Location | None = None,
     slurm: Location | None = None,
@@ -114,8 +115,7 @@ def add_masks(
             "masks. To make some anyway, give --classes."
         )
     settings = Settings(tuple(attributes["terrain_classes"]) if classes is None else classes, threshold, margin)  # type: ignore[arg-type]
-    path = locations.manifest_path(manifest, place)
-    record.check_destination(path)
+    exported = destination.Destination(destination.locate(manifest, place), place, overwrite)
     model = fetch(None if weights is None else str(weights), class_names)
     settings = model.resolve(settings, chosen=classes is not None)
     wanted = {"weights": model.name, "weights_digest": model.digest, "version": VERSION, **vars(settings)}
@@ -126,20 +126,25 @@ def add_masks(
         layout, shelf = Layout.from_json(attributes["layout"]), Shelf(workspace.store)
         before = after = Manifest.in_store(workspace.store)
         listed = inventory.read(workspace.store)
-        others = (name for name in listed if not name.startswith("terrain/"))
-        if Receipt.shards_among(listed) != list(shelf.receipts) or any(
-            shelf.sizes.get(n) != listed[n].size for n in others
-        ):
+        others = {name: found for name, found in listed.items() if not name.startswith("terrain/")}
+        if Receipt.shards_among(listed) != list(shelf.receipts) or not inventory.sizes_match(shelf.sizes, others):
             raise DamagedStore(f"{place} is damaged. See `prep verify`, and repair it with `prep run --overwrite`.")
         counts = {shard: n for shard, receipt in shelf.receipts.items() if (n := _unmasked(receipt, wanted, shelf))}
+        known = {key: before.summary[key] for key in ("recipe", "options", "limit", "splits_from")}
+        exported.check(before, known | {"digest": before.summary["digest"]} if counts else before.summary)
+        staging = Shelf(workspace.staging)
+        # The masks that an interrupted run has made for the store as it still is.
+        begun = [
+            r for r in staging.receipts.values() if r.name in listed and r.notes.get("base") == listed[r.name].digest
+        ]
+        lost = [] if overwrite else [receipt for receipt in begun if receipt.notes["masks"] != wanted]
         if counts:
-            inventory.check_no_strangers(workspace.store, listed)
-            staging = Shelf(workspace.staging)
+            guards.check_unfinished(place, [f"drop {len(lost):,} shard(s) of masks with other settings"] * bool(lost))
+            workspace.check_replaceable(listed)
             staged = [
                 receipt
-                for shard, receipt in staging.receipts.items()
-                if shard in counts and receipt.notes["masks"] == wanted
-                if receipt.notes.get("base") == listed[receipt.name].digest
+                for receipt in begun
+                if (shard := receipt.shard) in counts and receipt.notes["masks"] == wanted
                 if staging.folder.matches(name := layout.grids["terrain"].file(shard), receipt.files[name])
             ]
             redone = list(counts)
@@ -157,11 +162,16 @@ def add_masks(
             assembly = _reassembled(before, layout, receipts)
             new = {name for shard in redone for name in (Receipt.name_of(shard), layout.grids["terrain"].file(shard))}
             linked = [name for receipt in receipts for name in (*receipt.files, receipt.name) if name not in new]
-            workspace.publish(receipts, linked, assembly.files(attributes["build"]))
             after = assembly.manifest
-        workspace.discard_staging()
-        record.export(workspace.store, path)
-        return Result.of(place, workspace.store, path, before, after, sum(counts.values()), start)
+            exported.check(before, after.summary)
+            workspace.check_replaceable(listed)
+            workspace.publish(receipts, linked, assembly.files(attributes["build"]), listed)
+        if not lost:
+            workspace.discard_staging()
+        if not workspace.protected(listed):
+            exported.remember(workspace.store)
+        exported.write(after)
+        return Result.of(place, workspace.store, exported.path, before, after, sum(counts.values()), start)
 
 
 def _run(

@@ -11,8 +11,11 @@ from prep import fields
 from prep.engine.splits import Splits
 from prep.errors import BadSample, PrepError
 from prep.geometry.resample import fitted
-from prep.recipe import SPLITS, Dataset, Item, Note, Recipe, Skip
+from prep.places import SPLITS
+from prep.recipe import Dataset, Item, Note, Recipe, Skip
+from prep.report import summary
 from prep.source import Source
+from prep.source.archives import Unread
 from prep.store.layout import Layout
 
 # A sample costs some work however small its files are.
@@ -33,6 +36,7 @@ class Plan:
     splits_from: str
     rows: int
     max_side: int | None
+    unread: list[Unread]
 
     def layout(self) -> Layout:
         stored, tile, largest = self.dataset.fields, self.dataset.tile, self.dataset.largest
@@ -72,13 +76,14 @@ def _nothing_found(recipe: Recipe, raw: Source, skips: list[Skip], notes: list[s
         first, *others = group
         lines.append(f"Skipped {1 + len(others):,}: {reason}, such as {first.file or first.id}")
     lines += [*notes, f"Looked for: {recipe.layout}"] if recipe.layout else notes
-    lines += [f"Found: {raw.describe()}", "Give --raw every folder and archive of the download. --help says which."]
+    lines += [f"Found: {raw.describe()}", *summary.unread(raw.unread())]
+    lines += ["Give --raw every folder and archive of the download. --help says which."]
     return PrepError("\n".join(lines))
 
 
 def _admitted(item: Item, recipe: Recipe, splits: Splits | None) -> Item | Skip:
     if splits:
-        item = item._replace(split=splits.of(item.id, item.scene, item.split))
+        item = item._replace(split=splits.of(item.id, item.scene, recipe.places.of(item.scene)) or item.split)
     lacking = [role for role in recipe.needs if not item.files.get(role)]
     if lacking or item.split is None:
         reason = f"no {' or '.join(lacking)} file" if lacking else "in none of the dataset's split lists"
@@ -121,7 +126,8 @@ def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, 
             raise PrepError(f"Two samples have the id {first.id}, from {', '.join(sorted(places))}. Keep one in --raw.")
     origin = dataset.splits
     if splits:
-        names = {*scenes, *(item.id for item in items), *(skip.id for skip in skips)}
+        names = {*scenes, *map(recipe.places.of, scenes), *(item.id for item in items), *(skip.id for skip in skips)}
         splits.check_names(names, f"{items[0].scene!r} or {items[0].id!r}")
         origin = f"{splits.origin}, else {origin}"
-    return Plan(recipe, dataset, items[:limit], skips, sorted(notes), origin, _rows_per_shard(items), max_side)
+    rows = _rows_per_shard(items)
+    return Plan(recipe, dataset, items[:limit], skips, sorted(notes), origin, rows, max_side, raw.unread())

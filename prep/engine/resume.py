@@ -2,9 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
 from prep.engine.task import Job
 from prep.errors import DamagedStore
@@ -12,6 +12,8 @@ from prep.manifest.record import field_names, with_status
 from prep.recipe import Item
 from prep.store.folder import Folder
 from prep.store.receipt import Receipt
+
+Members: TypeAlias = dict[int, Item]
 
 
 class Shelf:
@@ -27,10 +29,8 @@ class Shelf:
     def whole(self, receipt: Receipt) -> bool:
         return all(self.sizes.get(name) == expected.size for name, expected in receipt.files.items())
 
-    def beyond_doubt(self, receipt: Receipt) -> bool:
-        """Every byte is as written, and no sample was rejected, which more memory or a newer decoder might cure."""
-        rejected = len(with_status(receipt.table, "rejected"))
-        return not rejected and all(self.folder.matches(*file) for file in receipt.files.items())
+    def checksums_match(self, receipt: Receipt) -> bool:
+        return all(self.folder.matches(*file) for file in receipt.files.items())
 
     def fields(self) -> set[str]:
         return {name.partition("/")[0] for receipt in self.receipts.values() for name in receipt.files}
@@ -43,19 +43,17 @@ class Work:
     kept: list[Receipt] = field(default_factory=list)
     staged: list[Receipt] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    reconverting: bool = False
 
 
-def _contents(receipt: Receipt) -> dict[int, tuple[str, int]]:
-    rows, ids, stamps = (receipt.table[name].to_pylist() for name in ("row", "id", "stamp"))
-    return dict(zip(rows, zip(ids, stamps, strict=True), strict=True))
+def rows_of(receipt: Receipt) -> dict[int, str]:
+    """The ids of a shard, by row."""
+    return dict(zip(receipt.table["row"].to_pylist(), receipt.table["id"].to_pylist(), strict=True))
 
 
-def _holds(receipt: Receipt, members: dict[int, Item]) -> bool:
-    contents = _contents(receipt)
-    return contents.keys() == members.keys() and all(
-        id == members[row].id and (stamp == members[row].stamp() or stamp == members[row].stamp(strict=True))
-        for row, (id, stamp) in contents.items()
-    )
+def has_rejected(receipt: Receipt) -> bool:
+    """Whether a sample was rejected, which more memory or a newer decoder might cure."""
+    return bool(len(with_status(receipt.table, "rejected")))
 
 
 def with_masks(jobs: list[Job], finished: Shelf | None) -> list[Job]:
@@ -70,24 +68,21 @@ def assign(
     rows: int,
     finished: Shelf | None,
     staged: Shelf | None,
-    masks: Mapping[str, Any] | None,
-    thorough: bool,
+    reusable: Callable[[Shelf, Receipt, Members], bool],
 ) -> Work:
-    """A sample keeps its shard and row. A staged shard must have been made beside the same `masks`."""
+    """Share the items out among reusable shards and new jobs. A sample keeps its shard and row."""
     work, waiting, taken = Work(), {item.id: item for item in items}, set[int]()
     shelves = [(shelf, done) for shelf, done in ((finished, work.kept), (staged, work.staged)) if shelf]
     for origin, _ in shelves:
         for shard, receipt in origin.receipts.items():
             if shard in taken:
                 continue
-            members = {row: waiting.pop(id) for row, (id, _) in _contents(receipt).items() if id in waiting}
+            members = {row: waiting.pop(id) for row, id in rows_of(receipt).items() if id in waiting}
             if not members:
                 continue
             taken.add(shard)
             for shelf, done in shelves:
-                found = shelf.receipts.get(shard)
-                current = found and _holds(found, members) and (shelf is finished or found.notes["masks"] == masks)
-                if found and current and shelf.whole(found) and (not thorough or shelf.beyond_doubt(found)):
+                if (found := shelf.receipts.get(shard)) and reusable(shelf, found, members):
                     done.append(found)
                     break
             else:

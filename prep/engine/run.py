@@ -11,18 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
 
-import prep
 from prep import locations, registry
 from prep.engine import plan as planning
 from prep.engine import splits as splitting
-from prep.engine.build import Build, key_of
+from prep.engine.build import Build, Permissions
 from prep.engine.cluster import ClusterOptions
 from prep.engine.estimate import estimate
 from prep.engine.stopping import stoppable
 from prep.engine.workspace import Workspace
 from prep.errors import PrepError
 from prep.locations import Location
-from prep.manifest import record
+from prep.manifest import destination
 from prep.recipe import Recipe
 from prep.report.outcomes import Estimate, Result
 from prep.report.progress import Progress
@@ -60,20 +59,21 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _source(roots: list[str], copies: Scratch, progress: Progress) -> Source:
-    source = Source(roots, copies)
-    for what, paths in source.passed_over.items():
-        progress.say(f"Not reading {len(paths):,} {what}, such as {paths[0]}")
-    return source
+def _asked(recipe: Recipe, max_side: int | None, limit: int | None, splits_from: str) -> dict[str, Any]:
+    """What the user has asked for, as a manifest has it."""
+    asked = {
+        "recipe": {"name": recipe.name, "version": registry.version(type(recipe))},
+        "options": dataclasses.asdict(recipe) | {"max_side": max_side},
+        "limit": limit,
+        "splits_from": splits_from,
+    }
+    return dict(json.loads(json.dumps(asked)))
 
 
-def _header(plan: planning.Plan, limit: int | None) -> dict[str, Any]:
+def _header(plan: planning.Plan, asked: dict[str, Any]) -> dict[str, Any]:
     """How a store is made, as its manifest has it."""
     recipe, dataset = plan.recipe, plan.dataset
-    header = {
-        "recipe": {"name": recipe.name, "version": registry.version(type(recipe))},
-        "options": dataclasses.asdict(recipe) | {"max_side": plan.max_side},
-        "limit": limit,
+    header = asked | {
         "splits_from": plan.splits_from,
         "depth": dataset.depth and dataset.depth.to_json(),
         "declared": sorted(field.name.removesuffix("_file") for field in dataset.fields),
@@ -103,6 +103,7 @@ def run(
     limit: int | None = None,
     max_rejected: float = 0.01,
     overwrite: bool = False,
+    reconvert: bool = False,
     dry_run: bool = False,
     scratch: Location | None = None,
     workers: int | None = None,
@@ -125,7 +126,7 @@ def run(
     if not all(map(os.fspath, [*given, *([] if out is None else [out])])):
         raise PrepError("--raw or --out is empty. Is a shell variable unset?")
     roots, store = list(map(locations.absolute, given)), locations.absolute(out or locations.default_store(kind.name))
-    manifest_path = locations.manifest_path(manifest, store)
+    manifest_path = destination.locate(manifest, store)
     cache = locations.absolute(scratch or locations.default_scratch())
     workspace = Workspace(store)
     place = workspace.store.location
@@ -134,32 +135,25 @@ def run(
 
     with stoppable(), copies:
         own_splits = splitting.read(splits) if splits else None
-        make_plan = _without_collection()(planning.make)
+        asked = _asked(configured, max_side, limit, own_splits.origin if own_splits else "")
+
+        @_without_collection()
+        def make_plan() -> planning.Plan:
+            plan = planning.make(configured, Source(roots, copies, kind.unused), own_splits, limit, max_side)
+            copies.stop_remembering()
+            return plan
+
         if dry_run:
-            return estimate(
-                make_plan(configured, _source(roots, copies, progress), own_splits, limit, max_side), cluster
-            )
-        record.check_destination(manifest_path)
+            return estimate(make_plan(), cluster)
+        exported = destination.Destination(manifest_path, store, overwrite)
         for root in roots:
             Source.check_exists(root)
         workspace.check_is_store()
         with workspace.locked():
-            build, source = Build(workspace, overwrite, max_rejected, progress), _source(roots, copies, progress)
-            asked = (
-                kind.name,
-                registry.version(kind),
-                dataclasses.asdict(configured),
-                limit,
-                max_side,
-                own_splits and own_splits.origin,
-            )
-            key = (signature := source.signature()) and key_of(signature, asked, prep.__version__)
-            converted = 0
-            if not build.done_already(key):
-                plan = make_plan(configured, source, own_splits, limit, max_side)
-                converted = build.run(plan, _header(plan, limit), key, cluster)
-            if manifest_path.exists() and not build.before:
-                progress.say(f"{manifest_path} now describes this new store. --manifest names another file.")
-            record.export(workspace.store, manifest_path)
+            build = Build(workspace, exported, copies, Permissions(overwrite, reconvert, max_rejected), progress)
+            exported.check(build.before, asked)
+            plan = make_plan()
+            converted = build.run(plan, _header(plan, asked), cluster)
             copies.clear()
-            return Result.of(store, workspace.store, manifest_path, build.before, build.after, converted, start)
+            result = Result.of(store, workspace.store, manifest_path, build.before, build.after, converted, start)
+            return dataclasses.replace(result, unread=plan.unread)

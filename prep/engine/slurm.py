@@ -13,6 +13,7 @@ import psutil
 
 from prep.engine.cluster import WORKER_ENVIRONMENT, ClusterOptions, starting
 from prep.errors import PrepError
+from prep.locations import read_limited
 
 _REQUIRED = ("interface", "cores", "memory")
 # The rest of SLURMCluster's arguments would undo the choice of interface, or TLS.
@@ -25,7 +26,7 @@ _OPTIONAL = (
 
 def _settings(path: Path) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(path.read_text("utf-8-sig"))
+        settings = tomllib.loads(read_limited(path, 1).decode("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise PrepError(f"Cannot read --slurm {path}: {error}.") from None
     if missing := [key for key in _REQUIRED if key not in settings]:

@@ -54,7 +54,7 @@ def tour(folder: Path | None, workers: int | None, dashboard: str | None) -> Ite
             yield f"{name:<13}{found['samples']:>3} samples, {units.size(result.bytes):>8}: {held}"
             if found["terrain_classes"]:
                 say(f"Running the terrain network on {name}")
-                masked = prep.add_masks(store, manifest=manifest, scheduler=address, quiet=True)
+                masked = prep.add_masks(store, scheduler=address, quiet=True)
                 yield from (f"{'':<13}{line}" for line in summary.masks(masked.manifest.summary))
             stores.append(store)
         verdicts = [

@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from prep import locations, registry
+from prep import registry
 from prep.engine import cluster, pool
 from prep.engine.stopping import stoppable
 from prep.errors import DamagedStore, PrepError
 from prep.locations import Location
+from prep.manifest import destination
 from prep.manifest import verify as checks
 from prep.manifest.diff import compare
 from prep.manifest.record import Manifest, with_status
@@ -17,7 +18,7 @@ from prep.manifest.verify import Expected, Problem
 from prep.report import changes
 from prep.report.outcomes import Verdict
 from prep.report.progress import Progress
-from prep.store import inventory, metadata
+from prep.store import foreign, inventory, memo, metadata
 from prep.store.folder import Fingerprint, Folder
 from prep.store.layout import Layout
 from prep.store.reader import finished
@@ -60,22 +61,25 @@ class _Inspection:
         with self._noting():
             self.folder, attributes = finished(place)
             self._layout = Layout.from_json(attributes["layout"])
-            self._index = metadata.read_index(self.folder, attributes["fields"])
+            self._index = metadata.read_index(self.folder, attributes["fields"], {})
         with self._noting():
             self.files = inventory.read(self.folder)
         with self._noting():
             self.manifest = Manifest.in_store(self.folder)
+        for name in memo.NAMES:
+            with self._noting():
+                memo.checked(self.folder, name)
         if self.manifest and self._index:
             with self._noting(), contextlib.suppress(FileNotFoundError):  # the check of the files reports that
                 receipts = [Receipt.read(self.folder, shard) for shard in Receipt.shards_among(self.files)]
                 self.problems += (p for p in checks.against_manifest(self._index, receipts, self.manifest) if p.ids)
             # zarr-python would read a stray shard as data.
             arrays = {name.partition("/")[0] for name in self.files} - {metadata.RECORDS}
-            strays = inventory.strangers(self.folder.sizes(), self.files)
+            strays = sorted(name for name in self.folder.sizes().keys() - self.files if foreign.looks_ours(name))
             self.problems += (
                 Problem(f"{n} was not written by prep", []) for n in strays if n.partition("/")[0] in arrays
             )
-        path = manifest_path or locations.default_manifest(place)
+        path = manifest_path or destination.locate(None, place)
         if (
             self.manifest
             and (manifest_path or os.path.isfile(path))
@@ -150,8 +154,9 @@ def verify(
             for each in inspections:
                 each.check_bytes(client, progress)
     manifests = {each.place: each.manifest for each in inspections if each.manifest}
+    places_of = {name: registry.find(name).places for name in registry.built_in()}
     return Verdict(
         {each.place: each.problems for each in inspections},
-        list(checks.leaks(manifests)) if manifests else [],
+        list(checks.leaks(manifests, places_of)) if manifests else [],
         {each.place: sum(expected.size for expected in each.files.values()) for each in inspections},
     )

@@ -3,21 +3,35 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+import stat
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from prep.engine import locks
 from prep.errors import DamagedStore, PrepError
-from prep.store import inventory, metadata
+from prep.store import attributes as user_attributes
+from prep.store import foreign, inventory, metadata
 from prep.store.fence import Fenced
-from prep.store.folder import Folder, LocalFolder, fingerprint, sync_folder
+from prep.store.folder import Folder, LocalFolder, RemoteFolder, fingerprint, sync_folder
 from prep.store.layout import Layout
 from prep.store.reader import BUILDING, RETIRING
 from prep.store.receipt import Receipt
 
 # Beside a store: its next masks, and what is being deleted.
 MASKING, _TRASH = ".prep-masks", ".prep-trash"
+
+
+def _remove_tree(top: str) -> None:
+    """Remove a folder of prep's, even where folders in it are write-protected. Files may be a live store's too."""
+    with contextlib.suppress(OSError):
+        os.chmod(top, 0o700)
+    for folder, below, _ in os.walk(top):
+        for path in (f"{folder}/{name}" for name in below):
+            with contextlib.suppress(OSError):
+                if not os.path.islink(path):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 class Workspace:
@@ -38,20 +52,56 @@ class Workspace:
         if self.local:
             occupied = os.path.exists(place) and (not os.path.isdir(place) or bool(os.listdir(place)))
         else:
-            occupied = bool(self.store.sizes().keys() - {locks.LEASE})
+            occupied = not all(map(locks.is_lease, self.store.sizes()))
         if occupied:
+            self._check_not_mounted()
             raise PrepError(f"{place} is not a store of prep's, and will not be replaced. Give --out a new name.")
         return None
 
     def check_is_store(self) -> None:
-        """Before a lock is put beside something of the user's."""
+        """Refuse a place that holds no store and cannot take one, before a lock is put beside it."""
         with contextlib.suppress(DamagedStore):
-            self.attributes()
+            if not self.attributes() and self.local:
+                self.check_replaceable(None)
+
+    def _check_not_mounted(self) -> None:
+        import psutil
+
+        place = self.store.location
+        if not self.local or not os.path.isdir(place):
+            return
+        # A bind mount from the same disk shows only in the system's table.
+        if os.path.ismount(place) or place in {each.mountpoint for each in psutil.disk_partitions(all=True)}:
+            raise PrepError(
+                f"{place} is a mount point, which cannot be renamed, and prep puts a store in place by renaming. "
+                f"Use a folder inside the mount, such as --out {place}/store.zarr."
+            )
+
+    def protected(self, listed: Collection[str] | None) -> str | None:
+        """A part of the store that may not be written. Its mode binds root too: it is what the owner wants."""
+        folders = {name.rpartition("/")[0] for name in listed or ()}
+        for name in sorted({"", *folders, *(listed or ())}) if self.local else ():
+            path = f"{self.store.location}/{name}".removesuffix("/")
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                mode = os.lstat(path).st_mode
+                if not mode & 0o222 or (stat.S_ISDIR(mode) and not os.access(path, os.W_OK)):
+                    return path
+        return None
+
+    def check_replaceable(self, listed: Collection[str] | None) -> None:
+        """Refuse a local store that cannot be swapped, or not without a loss. `listed` is its inventory."""
+        self._check_not_mounted()
+        if path := self.protected(listed):
+            raise PrepError(
+                f"{path} is write-protected, so the store will not be replaced. "
+                "Allow writing, as with `chmod -R u+w`, or give --out another name."
+            )
+        foreign.check_movable(self.store.location, listed)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         place = self.store.location
-        if not self.local:
+        if isinstance(self.store, RemoteFolder):
             with contextlib.nullcontext() if self.attributes() else locks.lease(self.store):
                 yield
             return
@@ -65,10 +115,10 @@ class Workspace:
     def _delete(self, folder: str) -> None:
         """By way of a rename, so that a half-deleted store is never taken for a whole one."""
         trash = self.store.location + _TRASH
-        shutil.rmtree(trash, ignore_errors=True)
+        _remove_tree(trash)
         if os.path.isdir(folder):
             os.rename(folder, trash)
-            shutil.rmtree(trash, ignore_errors=True)
+            _remove_tree(trash)
 
     def discard_staging(self) -> None:
         if self.local:
@@ -85,6 +135,10 @@ class Workspace:
         """The staging folder, ready for tasks. Of the shards that it held, only the `reused` ones are left."""
         if self.local:
             os.makedirs(self.staging.location, exist_ok=True)
+            # Links to folders, which a run that died had carried over, and which `sizes` does not see.
+            for name in list(foreign.entries(self.staging.location, None)):
+                if os.path.islink(f"{self.staging.location}/{name}"):
+                    self.staging.remove(name)
         fenced = Fenced(self.staging)
         if not self.staged():
             self.staging.write(metadata.ROOT, metadata.files({})[metadata.ROOT])
@@ -97,9 +151,12 @@ class Workspace:
             yield fenced
         finally:
             fenced.end()
+            if not self.local:
+                with contextlib.suppress(OSError):  # which must not hide why the run ended
+                    self.staging.discard_begun()
 
     def _prune(self, spared: set[str]) -> None:
-        unwanted = self.staging.sizes().keys() - spared - {metadata.ROOT, locks.LEASE}
+        unwanted = {name for name in self.staging.sizes().keys() - spared - {metadata.ROOT} if not locks.is_lease(name)}
         receipts = [Receipt.name_of(shard) for shard in Receipt.shards_among(unwanted)]
         for name in receipts:
             self.staging.remove(name)
@@ -108,8 +165,13 @@ class Workspace:
         for name in unwanted.difference(receipts):
             self.staging.remove(name)
 
-    def publish(self, receipts: list[Receipt], linked: list[str], small_files: Mapping[str, bytes]) -> None:
-        """Complete the staged store with the `linked` files of the finished one, and put it in that one's place."""
+    def publish(
+        self, receipts: list[Receipt], linked: list[str], small_files: Mapping[str, bytes], old: Collection[str] | None
+    ) -> None:
+        """Complete the staged store with the `linked` files of the finished one, and put it in that one's place.
+
+        `old` is the finished store's inventory. What the user has added to that store is carried over.
+        """
         if isinstance(self.staging, LocalFolder):
             for name in linked:
                 self.staging.adopt(name, self.store)
@@ -121,10 +183,14 @@ class Workspace:
             raise OSError(f"{self.staging.location}/{wrong[0]} changed after it was written")
         listed |= {name: fingerprint(data) for name, data in small_files.items()}
         files = {**small_files, inventory.NAME: inventory.to_bytes(listed)}
+        if self.local:
+            files |= user_attributes.carried(self.store, small_files)
         for name in sorted(files, key=metadata.ROOT.__eq__):  # the finished flag goes last
             self.staging.write(name, files[name])
         if isinstance(self.staging, LocalFolder):
             self.staging.sync()
+            if os.path.isdir(self.store.location):
+                foreign.carry(self.store.location, old, self.staging.location)
             self._swap()
 
     def _swap(self) -> None:

@@ -1,18 +1,27 @@
 """A folder of predictions: `<id>.npy`, where the slashes of an id are subfolders."""
 
+import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 import numpy.typing as npt
 
 from prep.errors import PrepError
 from prep.fields import Array
+from prep.formats.checks import MAX_PIXELS, TOO_LARGE
 from prep.locations import Location
+
+_LONGEST_HEADER = 1 << 16
 
 
 def path(folder: Location, id: str) -> Path:
-    return Path(folder, f"{id}.npy").expanduser()
+    if id.startswith("/") or ".." in id.split("/") or "\0" in id:
+        raise PrepError(f"The id {id!r} names no file inside {folder}. Rename the sample's files, and convert again.")
+    return Path(folder).expanduser() / f"{id}.npy"
 
 
 def save(folder: Location, id: str, prediction: npt.ArrayLike) -> None:
@@ -33,13 +42,24 @@ def check_complete(folder: Location, ids: Sequence[str]) -> None:
         )
 
 
+def _check_header(stream: IO[bytes]) -> None:
+    """Refuse a header that claims more than any map has, before NumPy sets that much memory aside."""
+    first = np.lib.format.read_magic(stream) == (1, 0)
+    head = io.BytesIO(stream.read(_LONGEST_HEADER))
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(head)
+    if math.prod(shape) * max(dtype.itemsize, 8) > 8 * MAX_PIXELS:
+        raise ValueError(f"{dtype} {shape} is {TOO_LARGE}")
+    stream.seek(0)
+
+
 def load(folder: Location, id: str) -> Array:
     """A prediction with two axes. Further axes of length 1, such as a network's batch and channel, are dropped."""
     file = path(folder, id)
     try:
         with file.open("rb") as stream:
+            _check_header(stream)
             values = np.lib.format.read_array(stream, allow_pickle=False)
-    except (ValueError, EOFError, SyntaxError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise PrepError(f"Cannot read {file}: {error}. Write it with numpy.save, as an array of floats.") from None
     shape = values.shape
     while values.ndim > 2 and 1 in (values.shape[0], values.shape[-1]):

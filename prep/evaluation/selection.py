@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from prep.errors import Damaged, PrepError
 from prep.formats import text
-from prep.locations import Location, absolute, reading
+from prep.locations import Location
 from prep.store.reader import Store
 
 EIGEN_LISTED, EIGEN_FRAMES = 697, 652
@@ -26,8 +26,8 @@ def _id(line: str) -> str | None:
 
 def _read(file: Location) -> list[str]:
     try:
-        with reading(absolute(file)) as stream:
-            return [id for _, line in text.lines(stream.read()) if (id := _id(line))]
+        lines = text.lines(text.read_list(file), longest=text.LONGEST_ROW)
+        return [id for _, line in lines if (id := _id(line.rstrip(",;\t ").strip('"')))]
     except OSError as error:
         raise PrepError(f"Cannot read --ids {file}: {error.strerror or error}.") from None
     except Damaged as error:

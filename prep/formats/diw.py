@@ -9,7 +9,28 @@ from prep.errors import Damaged
 from prep.fields import Array, Size
 from prep.formats import text
 
-_RELATION = re.compile(r"(\d{1,9}) (\d{1,9}) (\d{1,9}) (\d{1,9}) ([<>])\S* (\d+) (\d+)", re.ASCII)
+_NUMBER = r"(\d{1,9})(?:\.0*)?"  # pandas saves a column that has empty cells as floats
+_RELATION = re.compile(" ".join([*[_NUMBER] * 4, r"([<>])\S*", _NUMBER, _NUMBER]), re.ASCII)
+_FIELDS = ("ya", "xa", "yb", "xb", "relation", "width", "height")
+_MOST_HEADINGS = 5
+
+
+def _columns(heading: str) -> list[int] | None:
+    """Where a line of headings has the seven fields of a relation, if it names them all."""
+    names = [name.lower().replace("_", "") for name in _cells(heading)]
+    return [names.index(name) for name in _FIELDS] if set(_FIELDS) <= set(names) else None
+
+
+def _cells(line: str) -> list[str]:
+    return text.cells(line, max(",;\t", key=line.count))
+
+
+def _relation(line: str, columns: list[int] | None) -> list[str]:
+    """A relation's fields in their usual order. Without headings, they must come first and in that order."""
+    if not columns:
+        return text.words(line)[: len(_FIELDS)]
+    cells = _cells(line)
+    return [cells[column] for column in columns if column < len(cells) and cells[column]]
 
 
 def records(data: bytes) -> dict[str, str]:
@@ -18,15 +39,20 @@ def records(data: bytes) -> dict[str, str]:
     A path may repeat. The lines are left for `pairs` to check, so that a bad one costs only its own image.
     """
     found: dict[str, str] = {}
-    stem = None
-    for position, (line, content) in enumerate(text.lines(data)):
-        head, suffix, _ = content.lower().rpartition(".thumb")
+    stem, columns = None, None
+    for position, (line, content) in enumerate(text.lines(data, longest=text.LONGEST_ROW)):
+        head, suffix, rest = content.lower().rpartition(".thumb")
         if suffix:
-            stem = head[max(head.rfind("/"), head.rfind("\\")) + 1 :]
+            stem = head[max(map(head.rfind, '/\\,;"\t')) + 1 :]
             found.setdefault(stem, "")
+            if "<" in content or ">" in content:  # a table with one row for each relation
+                found[stem] += " ".join(_relation(content if columns else rest, columns)) + "\n"
         elif stem is not None:
-            found[stem] += " ".join(content.replace(",", " ").split()) + "\n"
-        elif position:  # YouTube3D's copy starts with one line of headings
+            if fields := _relation(content, columns):
+                found[stem] += " ".join(fields) + "\n"
+        elif position < _MOST_HEADINGS and "<" not in content and ">" not in content:
+            columns = columns or _columns(content)  # YouTube3D's copy starts with other headings
+        else:
             raise text.bad_line(line, [content], "the path of a .thumb file")
     return found
 

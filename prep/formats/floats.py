@@ -10,9 +10,10 @@ from isal import igzip
 
 from prep.errors import Damaged
 from prep.fields import Array, Size
-from prep.formats.checks import MAX_PIXELS, check_size, decoding
+from prep.formats.checks import check_size, decoding
 
 _UNKNOWN_FLOW = 1e9  # Middlebury's mark
+_GRID_SIDE, _GRID_BYTES = 8192, 480_000_000
 _gunzip: Callable[[IO[bytes]], IO[bytes]] = igzip.open
 
 
@@ -75,11 +76,24 @@ def cam(data: bytes) -> tuple[Array, Array]:
 
 def text_grid(data: bytes) -> Array:
     """Rows of numbers as text, gzipped or not, top row first."""
-    with decoding("depth text"):
-        with _stream(data) as stream:
-            text = stream.read(4 * MAX_PIXELS + 1)
-        if len(text) > 4 * MAX_PIXELS:
-            raise Damaged(f"over the limit of {4 * MAX_PIXELS // 10**6} MB of text")
-        if not (text := text.removeprefix(b"\xef\xbb\xbf")) or text.isspace():
-            raise Damaged("depth text has no rows")
-        return np.loadtxt(io.BytesIO(text), np.float32, comments=None, ndmin=2)
+    with decoding("depth text"), _stream(data) as stream:
+        return np.loadtxt(_grid_rows(stream), np.float32, comments=None, ndmin=2)
+
+
+def _grid_rows(stream: IO[bytes]) -> list[bytes]:
+    """The lines of a grid, measured before they are parsed, since a small gzip file can hold billions of numbers."""
+    longest, too_large = 64 * _GRID_SIDE, Damaged(f"depth text is over the limit of {_GRID_SIDE} numbers a side")
+    rows, size = list[bytes](), 0
+    for number, line in enumerate(iter(lambda: stream.readline(longest), b"")):
+        if not (row := line.removeprefix(b"\xef\xbb\xbf")).isspace() and row:
+            rows.append(row)
+        size += len(line)
+        if len(line) == longest or len(rows) > _GRID_SIDE or number > 2 * _GRID_SIDE:
+            raise too_large
+        if size > _GRID_BYTES:
+            raise Damaged(f"over the limit of {_GRID_BYTES // 10**6} MB of text")
+    if not rows:
+        raise Damaged("depth text has no rows")
+    if len(rows[0].split()) > _GRID_SIDE:
+        raise too_large
+    return rows

@@ -10,7 +10,7 @@ from prep.geometry import cameras
 
 def camera(data: bytes, size: Size) -> tuple[Array, Array]:
     """Intrinsics and pose from info.txt. Its last four lines, the values before refinement, are not used."""
-    rows = list(text.rows(data))[1:6]
+    rows = list(text.rows(data, text.SMALL))[1:6]
     if len(rows) < 5:
         raise Damaged("info.txt has fewer than six lines")
     yaw, pitch, roll = text.numbers(rows[0][1], rows[0][0], 3)

@@ -17,6 +17,7 @@ from prep.fields import Array, Size
 from prep.formats.checks import TOO_LARGE, check_size, decoding
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
+_GREY = 0  # a PNG's colour type
 _MARKER, _SCAN = re.compile(rb"\xff[^\x00\xff]"), b"\xff\xda"
 _EIGHTH = {"min_height": 1, "min_width": 1}  # the smallest size, at which libjpeg still reads every coefficient
 # libjpeg only warns of these, and paints over the pixels that it lost. Its other warnings are about metadata.
@@ -128,6 +129,8 @@ def kept(data: bytes) -> Array:
 def counts(data: bytes) -> Array:
     """A sensor's depth image: a 16-bit PNG with one channel."""
     pixels = _png(data)
+    if data[25] == _GREY and pixels.ndim == 3:  # a tRNS chunk, of which the decoder makes an alpha channel
+        pixels = np.ascontiguousarray(pixels[..., 0])
     if pixels.dtype != np.uint16 or pixels.ndim != 2:
         found = f"{pixels.itemsize * 8}-bit, {np.atleast_3d(pixels).shape[2]} channel(s)"
         raise Damaged("depth is not a 16-bit grey PNG", found)

@@ -26,13 +26,13 @@ def modelview(data: bytes) -> Array:
 
 
 def check_above_ground(data: bytes) -> None:
-    if any([field.rstrip(":") for field in row] == ["isAboveGround", "0"] for _, row in text.rows(data)):
+    if any([field.rstrip(":") for field in row] == ["isAboveGround", "0"] for _, row in text.rows(data, text.SMALL)):
         raise Unusable("camera is underground")
 
 
 def field_of_view(data: bytes) -> float:
     """Radians, from the fifth field of the PFM release's info.txt, which is in degrees."""
-    line, row = next(text.rows(data), (1, []))
+    line, row = next(text.rows(data, text.SMALL), (1, []))
     if len(row) < 5:
         raise Damaged("info.txt has fewer than five fields")
     return math.radians(text.numbers(row[4:5], line)[0])

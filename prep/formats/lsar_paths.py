@@ -5,11 +5,15 @@ from prep.source import File, Source
 # A scene is the innermost folder named like an official archive, or else the one that holds the renderer's output.
 _OFFICIAL = r"(?:(?:alps_[a-z_]+|andes_huascaran)_-?\d[^/]*|(?:yosemite|nepal)(?:_publish)?)(?=/)"
 _OTHER = rf"/(?!{_OFFICIAL})[^/]+"
+# Anyone may call a folder yosemite or nepal. As --raw itself, at which the matched path starts, it is a scene
+# only if it holds no scene of another name.
+_DISTANT = rf"(?:(?<!\A/)|(?!(?:yosemite|nepal)/(?!real$))){_OFFICIAL}"
 
 
 def _find(raw: Source, below: str, folder: str, *names: str) -> dict[str, File]:
     """The files of each scene's `folder` by id. Of several names, the last wins."""
-    found = (raw.find(rf"(?:({_OFFICIAL})(?:{_OTHER}){{0,4}}|([^/]+){below}){folder}", name) for name in names)
+    scene = rf"(?:({_DISTANT})(?:{_OTHER}){{0,4}}|(?!export/)([^/]+){below})"
+    found = (raw.find(scene + folder, name) for name in names)
     return {key.replace("_publish/", "/"): file for files in found for key, file in files.items()}
 
 

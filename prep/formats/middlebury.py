@@ -13,7 +13,7 @@ from prep.geometry.stereo import Rig
 
 def rig(data: bytes, size: Size) -> Rig:
     """The rectified cameras, in metres, of photos that have this size."""
-    parts = ((line, *content.partition("=")) for line, content in text.lines(data))
+    parts = ((line, *content.partition("=")) for line, content in text.lines(data, text.SMALL))
     entries = {key.strip(): (re.sub(r"[\[\];,]", " ", values).split(), line) for line, key, _, values in parts}
 
     def numbers(key: str, count: int) -> list[float]:

@@ -1,26 +1,63 @@
 """Lists and tables in text files, whatever their line ends, byte-order mark and spacing."""
 
+import csv
 import io
 import math
 from collections.abc import Iterator, Sequence
 
 from prep.errors import Damaged
+from prep.locations import Location, read_limited
+
+SMALL = 1
+"""The limit, in MB, for a text file that describes one sample or one camera."""
+LONGEST_ROW = 10_000
+_MOST_LINES, _LIST_MEGABYTES = 2_000_000, 100
+_SEPARATORS = str.maketrans(',;"', "   ")
 
 
-def lines(data: bytes) -> Iterator[tuple[int, str]]:
+def count_lines(data: bytes) -> int:
+    return max(data.count(b"\n"), data.count(b"\r"))
+
+
+def read_list(location: Location) -> bytes:
+    """A file in which the user lists samples."""
+    data = read_limited(location, _LIST_MEGABYTES)
+    if count_lines(data) > _MOST_LINES:
+        raise Damaged(f"over the limit of {_MOST_LINES:,} lines")
+    return data
+
+
+def lines(data: bytes, megabytes: int = 1000, longest: float = math.inf) -> Iterator[tuple[int, str]]:
     """Number and stripped text of each line that is neither blank nor a # comment."""
+    if len(data) > megabytes * 10**6:
+        raise Damaged(f"over the limit of {megabytes:,} MB for such a text file", f"{len(data):,} bytes")
     try:
         for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1):
             if (line := line.strip()) and not line.startswith("#"):
+                if len(line) > longest:
+                    raise bad_line(number, [line[:80]], f"at most {longest:,} characters")
                 yield number, line
     except UnicodeDecodeError:
         raise Damaged("not UTF-8 text", "save it as UTF-8") from None
 
 
-def rows(data: bytes) -> Iterator[tuple[int, list[str]]]:
-    """Number and fields of each line. Spaces, tabs and commas separate fields."""
-    for number, line in lines(data):
-        if fields := line.replace(",", " ").split():
+def words(line: str) -> list[str]:
+    """The fields of a line in which none holds a separator: spaces, tabs, commas and semicolons. Quotes are dropped."""
+    return line.translate(_SEPARATORS).split()
+
+
+def cells(line: str, separator: str) -> list[str]:
+    """The cells of a line of CSV."""
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except csv.Error as error:
+        raise Damaged("unreadable line", str(error)) from None
+
+
+def rows(data: bytes, megabytes: int = 1000) -> Iterator[tuple[int, list[str]]]:
+    """Number and `words` of each line."""
+    for number, line in lines(data, megabytes, LONGEST_ROW):
+        if fields := words(line):
             yield number, fields
 
 
@@ -37,7 +74,7 @@ def numbers(fields: Sequence[str], line: int, count: int | None = None) -> list[
 
 def all_numbers(data: bytes, count: int) -> list[float]:
     """A small matrix, however it is spread over lines."""
-    values = [value for line, fields in rows(data) for value in numbers(fields, line)]
+    values = [value for line, fields in rows(data, SMALL) for value in numbers(fields, line)]
     if len(values) != count:
         raise Damaged("wrong count of numbers", f"{len(values)}, expected {count}")
     return values

@@ -17,7 +17,8 @@ def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Array:
 
 def checked(k: Array) -> Array:
     """Intrinsics that were read from a file."""
-    if k.shape != (3, 3) or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0 or k[2].tolist() != [0, 0, 1]:
+    triangular = k.shape == (3, 3) and [k[1, 0], *k[2]] == [0, 0, 0, 1]
+    if not triangular or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0:
         raise Damaged("not a matrix of intrinsics", str(k.tolist())[:120])
     return np.array(k, np.float64)
 

@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 
-from prep.errors import PrepError
+from prep.errors import Damaged, PrepError
 from prep.fields import Array
 
 CurveName: TypeAlias = Literal["log", "zbuffer", "linear"]
+_ROUNDING = 1e-6  # a recipe may compute its curve in float32
 _BLOCK = 1 << 15  # values at a time, so that the float64 copy stays in the cache
 
 
@@ -74,13 +75,20 @@ class Curve:
             z = z * span + self.near
         return np.asarray(z, np.float32)
 
-    def encode_counts(self, counts: Array, per_metre: int) -> Array:
+    def check(self, target: Array) -> None:
+        """Reject a target with values that `encode` cannot give, such as infinity, or metres where 0..1 is declared."""
+        low, high = np.fmin.reduce(target, axis=None), np.fmax.reduce(target, axis=None)
+        least, most = (self.near, self.far) if self.name == "none" else (0.0, 1.0)
+        if low < np.float32(least) * (1 - _ROUNDING) or high > np.float32(most) * (1 + _ROUNDING) or np.isinf(high):
+            raise Damaged("depth is outside its declared curve", f"{low:g} to {high:g}, not {least:g} to {most:g}")
+
+    def encode_counts(self, counts: Array, per_metre: float) -> Array:
         """The target for a 16-bit sensor image, in which 0 means no measurement."""
         return _table(self, per_metre).take(counts, mode="wrap")
 
 
 @lru_cache(maxsize=8)
-def _table(curve: Curve, per_metre: int) -> Array:
+def _table(curve: Curve, per_metre: float) -> Array:
     return curve.encode(known(np.arange(1 << 16) / per_metre))
 
 

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from prep.errors import DamagedStore, PrepError
 from prep.fields import Array
-from prep.locations import Location, default_manifest
+from prep.locations import Location, absolute
+from prep.manifest import destination
 from prep.manifest.record import Manifest, column, field_names, with_status
 
 SOURCE, OPTION, VERSION, MASKS, UNKNOWN = "source bytes", "option", "recipe version", "mask model", "unknown"
@@ -137,7 +138,7 @@ def _causes(
     nothing = np.zeros(len(source), bool)
     converted = np.any([nothing, *(changed for name, changed in fields.items() if name != "terrain")], axis=0)
     terrain = fields.get("terrain", nothing)
-    options, version = a["options"] != b["options"], a["recipe"] != b["recipe"]
+    options, version = bool(_unequal(a["options"], b["options"])), a["recipe"] != b["recipe"]
     causes = {
         # An option may choose other files, and then their bytes are not the cause.
         SOURCE: source & ~listing if options or version else source | (listing & converted),
@@ -186,6 +187,6 @@ def diff(a: Location, b: Location | None = None) -> Difference:
         first = Manifest.load(a, compared_columns)
         if b is not None:
             return compare(first, Manifest.load(b, compared_columns))
-        return compare(_committed(Path(a) if Path(a).is_file() else default_manifest(a)), first)
+        return compare(_committed(Path(a) if Path(a).is_file() else destination.locate(None, absolute(a))), first)
     except DamagedStore as error:  # whose exit status would read as "they differ"
         raise PrepError(str(error)) from None

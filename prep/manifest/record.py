@@ -5,8 +5,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import DamagedStore, PrepError
-from prep.locations import Location, absolute, is_url
+from prep.locations import Location, absolute, is_url, read_limited
 from prep.manifest import statistics
-from prep.store.folder import Folder, LocalFolder
+from prep.store.folder import Folder
 from prep.store.metadata import RECORDS
 from prep.store.reader import finished
 from prep.store.receipt import column_type, from_parquet, to_parquet
@@ -30,11 +29,22 @@ _REQUIRED = frozenset(
     "source_digest other_digests".split()
 )
 _EXAMPLES = 20
-_BOOKKEEPING = ("row", "stamp")
+_BOOKKEEPING = ("row", "stamp", "reads", "reads_hash")
+_SUMMARY_MEGABYTES, _TABLE_MEGABYTES = 64, 1000
 
 
 def table_name(summary_name: str) -> str:
     return summary_name.removesuffix(".json") + ".samples.parquet"
+
+
+def read_file(location: Location) -> bytes:
+    """One of a manifest's two files."""
+    try:
+        return read_limited(location, _TABLE_MEGABYTES if str(location).endswith(".parquet") else _SUMMARY_MEGABYTES)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise PrepError(f"Cannot read {location} as a manifest: {error.strerror or error}.") from None
 
 
 def column(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -79,10 +89,14 @@ def by_reason(table: pa.Table) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`table` is sorted by id, and is None where only the summary is at hand."""
+    """`table` is sorted by id, and is None where only the summary is at hand.
+
+    Outside a store, `owner` tells which store the file was written for.
+    """
 
     summary: dict[str, Any]
     table: pa.Table | None
+    owner: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, header: Mapping[str, Any], table: pa.Table, shard_notes: Iterable[Mapping[str, Any]]) -> "Manifest":
@@ -120,26 +134,33 @@ class Manifest:
     def _seal(self) -> dict[str, str]:
         return {"summary": hashlib.sha256(self.text()).hexdigest()}
 
-    def files(self, name: str) -> dict[str, bytes]:
-        return {table_name(name): to_parquet(self.table, self._seal()), name: self.text()}
+    def files(self, name: str, owner: str | None = None) -> dict[str, bytes]:
+        labels = {"owner": owner} if owner else {}
+        return {table_name(name): to_parquet(self.table, self._seal(), **labels), name: self.text()}
 
     @classmethod
-    def parse(cls, read: Callable[[str], bytes], name: str, columns: Callable[[str], bool] | None = None) -> "Manifest":
-        """The manifest called `name`, from a function that reads files. A table of another manifest is not used."""
+    def parse_summary(cls, data: bytes, name: str) -> "Manifest":
         try:
-            summary = json.loads(read(name))
+            summary = json.loads(data)
             number = int(summary["format"])
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise PrepError(f"{name} is not a manifest of prep's.") from None
         if number > FORMAT:
             raise PrepError(f"{name} has manifest format {number}, and this prep reads up to {FORMAT}. Upgrade prep.")
         if missing := sorted(_REQUIRED - summary.keys()):
             raise PrepError(f"{name} is not a whole manifest: it has no {missing[0]!r}.")
+        return cls(summary, None)
+
+    @classmethod
+    def parse(cls, read: Callable[[str], bytes], name: str, columns: Callable[[str], bool] | None = None) -> "Manifest":
+        """The manifest called `name`, from a function that reads files. A table of another manifest is not used."""
+        alone = cls.parse_summary(read(name), name)
         try:
-            table, seal = from_parquet(read(table_name(name)), table_name(name), columns)
+            table, notes = from_parquet(read(table_name(name)), table_name(name), columns)
         except FileNotFoundError:
-            return cls(summary, None)
-        return cls(summary, table if seal == cls(summary, None)._seal() else None)
+            return alone
+        owner = notes.pop("owner", None)
+        return cls(alone.summary, table if notes == alone._seal() else None, owner)
 
     @classmethod
     def in_store(cls, folder: Folder, columns: Callable[[str], bool] | None = None) -> "Manifest":
@@ -157,7 +178,7 @@ class Manifest:
         place = absolute(location)
         if os.path.isfile(place) or (is_url(place) and place.endswith(".json")):
             parent, _, name = place.rpartition("/")
-            return cls.parse(Folder.at(parent or "/").read, name, columns)
+            return cls.parse(lambda each: read_file(f"{parent}/{each}"), name, columns)
         if place.endswith(".json"):
             raise PrepError(f"There is no manifest at {place}.")
         return cls.in_store(finished(place)[0], columns)
@@ -170,25 +191,3 @@ def _mask_statistics(ok: pa.Table) -> dict[str, Any]:
         "kept_share": statistics.rounded(share),
         "pose_wrong": masked.filter(masked["pose_wrong"])["id"].to_pylist(),
     }
-
-
-def check_destination(path: Path) -> None:
-    """Before any work: `path` can be written, and holds nothing but an earlier manifest."""
-    if path.is_dir():
-        raise PrepError(f"--manifest {path} is a folder. Give the name of a .json file.")
-    # An empty file, or one with git's conflict marks in it, is fine to replace.
-    if path.exists() and (data := path.read_bytes()) and b'"source_digest"' not in data:
-        raise PrepError(f"{path} is not a manifest, and will not be replaced. Give --manifest another name.")
-    parent = next(folder for folder in path.absolute().parents if folder.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise PrepError(f"Cannot write the manifest {path}: {parent} is not a writable folder. See --manifest.")
-
-
-def export(store: Folder, path: Path) -> None:
-    """Copy a store's manifest to `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    folder = LocalFolder(str(path.parent.absolute()))
-    for inside, name in ((table_name(IN_STORE), table_name(path.name)), (IN_STORE, path.name)):
-        data = store.read(inside)
-        if not folder.exists(name) or folder.read(name) != data:
-            folder.write(name, data)

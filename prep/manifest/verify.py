@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from prep.errors import DamagedStore
 from prep.manifest.record import Manifest, column, field_names, with_status
-from prep.store import metadata, shards
+from prep.places import Places
+from prep.store import inventory, metadata, shards
 from prep.store.folder import Fingerprint, Folder
 from prep.store.layout import Layout
 from prep.store.receipt import Receipt
@@ -31,7 +32,7 @@ class Expected(NamedTuple):
 
 def check_file(folder: Folder, name: str, fingerprint: Fingerprint) -> str | None:
     """What is wrong with a file, if anything."""
-    if folder.matches(name, fingerprint):
+    if inventory.matches(folder, name, fingerprint):
         return None
     if not folder.exists(name):
         return f"{name} is missing"
@@ -82,21 +83,27 @@ def against_manifest(index: metadata.Index, receipts: list[Receipt], manifest: M
         yield Problem(f"`{field}` is not what the manifest says", sorted(wrong.to_pylist()))
 
 
-def leaks(manifests: Mapping[str, Manifest]) -> Iterator[Problem]:
-    """Scenes and identical images that are trained on in one place and held out in another."""
-    for kind in ("scene", "image"):
+def _place_keys(recipe: str, scenes: pa.ChunkedArray, places: Places) -> pa.Array:
+    """Each sample's place, with its dataset: EDEN's scene 0001 is not MegaDepth's."""
+    names = scenes.unique()
+    keys = [f"{places.dataset or recipe}\0{places.of(scene)}" for scene in names.to_pylist()]
+    return pa.array(keys, pa.string()).take(pc.index_in(scenes, value_set=names))
+
+
+def leaks(manifests: Mapping[str, Manifest], places: Mapping[str, Places]) -> Iterator[Problem]:
+    """Places and identical images that are both trained on and held out. `places` has the tables, by recipe."""
+    for kind in ("place", "image"):
         keyed = []
         for store, manifest in manifests.items():
             ok = with_status(manifest.table, "ok")
-            if kind == "scene":
-                # kitti and kitti-stereo share their drives, while EDEN's scene 0001 is not MegaDepth's.
-                family = manifest.summary["recipe"]["name"].partition("-")[0]
-                keys = [pc.binary_join_element_wise(family, ok["scene"], " ")]
+            if kind == "place":
+                recipe = manifest.summary["recipe"]["name"]
+                keys = [_place_keys(recipe, ok["scene"], places.get(recipe, Places()))]
             else:
                 keys = [column(ok, f"{name}_digest") for name in ("rgb", "rgb_file", "rgb_right")]
             label = pc.binary_join_element_wise(store, ok["id"], ": ") if len(manifests) > 1 else ok["id"]
-            keyed += [pa.table({"key": key, "split": ok["split"], "id": label}).drop_null() for key in keys]
-        table = pa.concat_tables(keyed)
+            keyed += [pa.table({"key": key, "split": ok["split"], "id": label, "scene": ok["scene"]}) for key in keys]
+        table = pa.concat_tables(keyed).drop_null()
         train = table.filter(pc.equal(table["split"], "train"))["key"].unique()
         for split in ("test", "val"):
             shared = table.filter(pc.and_(pc.equal(table["split"], split), pc.is_in(table["key"], value_set=train)))
@@ -106,7 +113,10 @@ def leaks(manifests: Mapping[str, Manifest]) -> Iterator[Problem]:
             )
             members = defaultdict(list)
             for row in table.filter(both).to_pylist():
-                members[row["key"]].append(row["id"])
-            for key, ids in members.items():
-                what = f"the scene {key.partition(' ')[2]}" if kind == "scene" else "one image"
-                yield Problem(f"leak: {what} is in both train and {split}", ids)
+                members[row["key"]].append(row)
+            for key, rows in members.items():
+                what, scenes = "one image", sorted({row["scene"] for row in rows})
+                if kind == "place":
+                    place = key.partition("\0")[2]
+                    what = f"the scene {scenes[0]}" if len(scenes) == 1 else f"the place {place} ({', '.join(scenes)})"
+                yield Problem(f"leak: {what} is in both train and {split}", [row["id"] for row in rows])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from prep.errors import PrepError
+from prep.locations import read_limited
 from prep.masks.backbone import fetch_backbone
 from prep.masks.settings import Settings
 
@@ -158,7 +159,7 @@ def fetch(name_or_path: str | None, class_names: Sequence[str] | None = None) ->
         return _voc(class_names)
     file = resources.files(__package__) / SHIPPED if name_or_path is None else Path(name_or_path).expanduser()
     try:
-        data = file.read_bytes()
+        data = file.read_bytes() if name_or_path is None else read_limited(name_or_path, 1000)
         metadata = _metadata(data)
     except OSError as error:
         remedy = "Install prep again." if name_or_path is None else _CHOICES

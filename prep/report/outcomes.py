@@ -1,6 +1,7 @@
 """What a run returns. Printed, each is its command's closing summary."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,10 @@ _MOST_LISTED = 50
 
 @dataclass(frozen=True)
 class Result:
-    """`worked` counts the samples that this run converted or masked. `difference` is None for a new store."""
+    """`worked` counts the samples that this run converted or masked. `difference` is None for a new store.
+
+    `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason.
+    """
 
     store: str
     manifest_path: Path
@@ -26,6 +30,7 @@ class Result:
     bytes: int
     files: int
     seconds: float
+    unread: Sequence[tuple[str, str]] = ()
 
     @classmethod
     def of(
@@ -45,6 +50,7 @@ class Result:
             *summary.fields(found),
             f"Splits: {found['splits_from']}",
             *summary.not_written(found),
+            *summary.unread(self.unread),
             *summary.remarks(found),
             *summary.masks(found),
         ]
@@ -77,11 +83,13 @@ class Estimate:
     files: int
     seconds: float
     workers: int
+    unread: Sequence[tuple[str, str]]
 
     def __str__(self) -> str:
         lines = [
             f"{self.recipe}: {units.samples(sum(self.splits.values()))} ({summary.splits(self.splits)})",
             *summary.not_written({"skipped": self.skipped}),
+            *summary.unread(self.unread),
             *(f"No {role} file: {units.samples(count)}" for role, count in self.lacking.items()),
             *(f"Note: {note}" for note in self.notes),
             *(f"Trial of {failure}" for failure in self.failed_trials),

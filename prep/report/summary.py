@@ -1,11 +1,12 @@
 """A manifest's summary as lines of text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from prep.recipe import SPLITS
+from prep.places import SPLITS
+from prep.report import units
 
-_EXAMPLES = 3
+_EXAMPLES, _MOST_UNREAD = 3, 20
 
 
 def splits(counts: Mapping[str, int]) -> str:
@@ -33,6 +34,16 @@ def not_written(summary: Mapping[str, Any]) -> Iterator[str]:
                 yield f"  {example.get('file', example['id'])}{detail}"
             if entry["count"] > len(shown):
                 yield f"  and {entry['count'] - len(shown):,} more"
+
+
+def unread(found: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """The archives and links in `--raw` that gave nothing, from their paths and reasons."""
+    for reason in sorted({reason for _, reason in found}):
+        paths = [path for path, its in found if its == reason]
+        yield f"Not read, {len(paths):,}: {reason}"
+        yield from (f"  {units.path(path)}" for path in paths[:_MOST_UNREAD])
+        if len(paths) > _MOST_UNREAD:
+            yield f"  and {len(paths) - _MOST_UNREAD:,} more"
 
 
 def remarks(summary: Mapping[str, Any]) -> Iterator[str]:

@@ -1,65 +1,75 @@
-"""Listing ZIP and tar archives, whose members are then read in place."""
+"""Opening an archive of any kind, and the archives inside it."""
 
-import contextlib
 import posixpath
 import re
-import tarfile
-import zipfile
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from prep.errors import PrepError
-from prep.locations import reading
+from prep.errors import Damaged
+from prep.source import kinds, listing
 from prep.source.file import File, Zipped
+from prep.source.scratch import Allowance, Scratch
 
-SUFFIX = re.compile(r"\.(zip|tar|tar\.gz|tgz|7z)$", re.IGNORECASE)
-UNSUPPORTED = re.compile(r"\.(rar|tbz2?|txz|tar\.(bz2|xz|zst|lz4)|(zip|7z|gz)\.001|z01)$", re.IGNORECASE)
-_UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+LITTER = re.compile(
+    r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|(\.git|lost\+found)(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)"
+)
+DEAD_LINK = "a link that leads to no file"
+_MOST_LEVELS = 4
 
 
-def broken(path: str, cause: object) -> PrepError:
-    return PrepError(f"{path} is damaged or incomplete ({cause}). Download it again, or move it out of --raw.")
+class Unread(NamedTuple):
+    """An archive or a link in `--raw` whose content the recipe does not get."""
+
+    path: str
+    reason: str
 
 
-def zip_members(path: str, stamp: str) -> Iterator[File]:
-    try:
-        with reading(path) as stream, zipfile.ZipFile(stream) as archive:
-            members = archive.infolist()
-    except (zipfile.BadZipFile, UnicodeDecodeError) as error:
-        raise broken(path, error) from None
-    for member in members:
-        name = member.filename.replace("\\", "/")
-        if name.endswith("/"):
+def _members(archive: File, kind: str) -> list[Any]:
+    """Name, size, offset, ZIP record and kind of each member of a ZIP or tar, as values that an index can keep."""
+    archive, sniff, rows = archive.on_disk(), kinds.Sniffer(), []
+    base = archive.start()
+    with archive.open() as stream:
+        members = list((listing.zip_members if kind == "zip" else listing.tar_members)(stream))
+    for name, size, offset, zipped in members:
+        if not LITTER.search(name):
+            file = File(name, archive.path, size, "", offset if offset is None else base + offset, zipped)
+            inner = None if offset is None else sniff(name, file)
+            rows.append((posixpath.normpath(name).lstrip("/"), size, file.offset, zipped, inner))
+    return rows
+
+
+def contents(
+    archive: File, kind: str, shown: str, scratch: Scratch, allowance: Allowance, level: int = 1
+) -> Iterator[File | Unread]:
+    """The files in an archive, named by their paths in it. An inner archive counts as a folder, less its suffix.
+
+    Raises `Damaged` if this archive cannot be read. An inner one that cannot, which the user cannot move out of the
+    way, is given as `Unread`. `shown` is the archive's path in messages.
+    """
+    if kind == kinds.OTHER:
+        raise listing.MustUnpack("not a ZIP, 7z or tar archive in one piece")
+    if level > _MOST_LEVELS:
+        raise listing.MustUnpack(f"packed more than {_MOST_LEVELS} times over")
+    if archive.zipped and archive.zipped.method:
+        archive = scratch.inflated(archive, shown, allowance)
+    if kind not in ("zip", "tar"):
+        plain = scratch.unpacked(archive, kind, shown, allowance)
+        assert plain.copy
+        inner = plain.copy.remembered("kind", lambda: kinds.kind_of(plain, ".tar") or "tar")
+        yield from contents(plain, inner, shown, scratch, allowance, level + (inner != "tar"))
+        return
+    copy = archive.copy
+    rows = copy.remembered(f"at {archive.offset}", lambda: _members(archive, kind)) if copy else _members(archive, kind)
+    for name, size, offset, zipped, inner in rows:
+        if offset is None:
+            yield Unread(f"{shown}/{name}", DEAD_LINK)
             continue
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & _ENCRYPTED:
-            raise PrepError(f"{path} is encrypted, or packed by a method other than deflate. Unpack it first.")
-        if not member.flag_bits & _UTF8_NAME and not name.isascii():
-            with contextlib.suppress(UnicodeError):  # macOS writes UTF-8 without setting the flag
-                name = name.encode("cp437").decode()
-        zipped = Zipped(member.compress_type == zipfile.ZIP_DEFLATED, member.compress_size, member.CRC)
-        yield File(name, path, member.file_size, stamp, member.header_offset, zipped)
-
-
-def tar_members(path: str, original: str, stamp: str) -> Iterator[File]:
-    """The files in the plain tar at `path`, which is `original` or was streamed from it."""
-    files: dict[str, File] = {}
-    links: dict[str, str] = {}
-    try:
-        with reading(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
-            while member := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # half a million headers would take 400 MB
-                name = posixpath.normpath(member.name)
-                if member.issparse():
-                    raise PrepError(f"{original} holds a sparse file, {name}. Unpack it first.")
-                if member.isreg():
-                    files[name] = File(name, path, member.size, stamp, member.offset_data)
-                elif member.islnk() or member.issym():
-                    base = posixpath.dirname(name) if member.issym() else ""
-                    links[name] = posixpath.normpath(posixpath.join(base, member.linkname))
-            # tarfile takes a cut or garbled header for the end of the archive.
-            stream.seek(archive.offset)
-            if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise broken(original, "no end mark after the last readable member")
-    except tarfile.TarError as error:
-        raise broken(original, error) from None
-    yield from files.values()
-    yield from (files[target]._replace(name=name) for name, target in links.items() if target in files)
+        file = File(name, archive.path, size, archive.stamp, offset, zipped and Zipped(*zipped), (), copy)
+        yield file
+        if inner:
+            folder = kinds.SUFFIX.sub("", name)
+            try:
+                for found in list(contents(file, inner, f"{shown}/{name}", scratch, allowance, level + 1)):
+                    yield found._replace(name=f"{folder}/{found.name}") if isinstance(found, File) else found
+            except Damaged as error:
+                yield Unread(f"{shown}/{name}", str(error))

@@ -1,125 +1,186 @@
-"""Copies with random access of what has none: tar.gz, 7z, and a large file deflated inside a ZIP."""
+"""Copies with random access of what has none: compressed tars, 7z, and a large file deflated inside a ZIP."""
 
 import errno
-import gzip
 import io
 import lzma
 import os
 import shutil
 import tarfile
 import threading
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-import xxhash
-from isal import igzip, isal_zlib
+import filelock
 
-from prep.errors import PrepError
-from prep.locations import reading
-from prep.source.archives import broken
-from prep.source.file import File
+from prep.errors import Damaged, PrepError
+from prep.source import kinds
+from prep.source.copy import Copy
+from prep.source.file import BLOCK, File
+from prep.source.index import Index, key_of
+from prep.source.listing import BROKEN, MustUnpack
 
-_BLOCK = 1 << 22
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_GROWTH, _ALWAYS_ALLOWED = 100, 1 << 29
+
+
+def _check_growth(packed: int, unpacked: int) -> None:
+    if unpacked > _ALWAYS_ALLOWED + _MOST_GROWTH * packed:
+        raise MustUnpack(f"packed to under 1/{_MOST_GROWTH} of its size, like a file made to fill a disk")
+
+
+class Allowance:
+    """How much may be unpacked from one download, the archives inside it included."""
+
+    def __init__(self, packed: int) -> None:
+        self._packed, self._unpacked = packed, 0
+
+    def spend(self, size: int) -> None:
+        self._unpacked += size
+        _check_growth(self._packed, self._unpacked)
 
 
 class _Abandonable(io.BufferedWriter):
-    """A new file. Ctrl-C reaches only the main thread, which stops the writing of this one through `event`."""
+    """A new file. Ctrl-C reaches only the main thread, which stops the writing of this one through `check`."""
 
-    def __init__(self, path: Path, event: threading.Event) -> None:
+    def __init__(self, path: Path, check: Callable[[], None]) -> None:
         super().__init__(io.FileIO(path, "w"))
-        self._event = event
+        self._check = check
 
     def write(self, data: Any, /) -> int:
-        if self._event.is_set():
-            raise KeyboardInterrupt
+        self._check()
         return super().write(data)
 
 
 class Scratch:
-    """A folder of one store's copies. Each is made once, and kept until `clear`."""
+    """A folder of one store's copies. Each is made when it is first read, and kept until `clear`."""
 
     def __init__(self, folder: Path, say: Callable[[str], None] = lambda _: None) -> None:
         self.folder, self._say = folder, say
+        self.index = Index()
+        self._copies: dict[str, Copy] = {}
         self._promised, self._lock = 0, threading.Lock()
-        self.abandoned = threading.Event()
+        self._abandoned = threading.Event()
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_: object) -> None:
-        if held := sum(path.stat().st_size for path in self.folder.glob("*")):
+        self._abandoned.set()
+        if held := sum(path.stat().st_size for path in self.folder.glob("*.copy")):
             self._say(f"{self.folder} keeps {held / 1e9:.1f} GB of unpacked archives until this --out is finished.")
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def plain_tar(self, archive: File) -> str:
-        if archive.path.lower().endswith(".7z"):
-            return self._from_7z(archive)
-        with reading(archive.path, _BLOCK) as stream:
-            if stream.read(2) != b"\x1f\x8b":
-                return archive.path  # a plain tar, whatever its name
-            stream.seek(-4, os.SEEK_END)
-            size = int.from_bytes(stream.read(4), "little")
-        # Gzip records the size modulo 4 GiB. Take the least that the archive's own size allows.
-        size += max(0, -((size - archive.size * 99 // 100 + 1024) >> 32)) << 32
+    def stop_remembering(self) -> None:
+        """Keep what is read from now on out of the index, as planning is over and samples follow."""
+        for copy in self._copies.values():
+            copy.remembering = False
 
-        def gunzip(out: IO[bytes]) -> None:
+    def _check(self) -> None:
+        if self._abandoned.is_set():
+            raise KeyboardInterrupt
+
+    def in_threads(self, function: Callable[[T], R], jobs: Iterable[T], threads: int = 4) -> Iterator[R]:
+        """Map a function that may unpack. If one call fails, or Ctrl-C comes, the others' unpacking is abandoned."""
+        with ThreadPoolExecutor(threads) as pool:
             try:
-                with reading(archive.path, _BLOCK) as packed, igzip.GzipFile(fileobj=packed) as stream:
-                    shutil.copyfileobj(stream, out, _BLOCK)
-            except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-                raise broken(archive.path, error) from None
+                yield from pool.map(function, jobs)
+            except BaseException:
+                self._abandoned.set()
+                raise
+            finally:
+                pool.shutdown(cancel_futures=True)
 
-        return self._copy(archive, ".tar", size, gunzip)
+    def make(self, files: Iterable[File]) -> None:
+        """Make the copies that these files lie in, as workers cannot."""
+        copies = {each.copy: None for file in files for each in (file, *file.twins) if each.copy}
+        list(self.in_threads(Copy.make, copies))
 
-    def inflated(self, file: File) -> File:
-        def inflate(out: IO[bytes]) -> None:
-            try:
-                with reading(file.path, _BLOCK) as packed, zipfile.ZipFile(packed) as archive:
-                    member = next(each for each in archive.infolist() if each.header_offset == file.offset)
-                    with archive.open(member) as stream:
-                        shutil.copyfileobj(stream, out, _BLOCK)
-            except (EOFError, zipfile.BadZipFile, zlib.error) as error:
-                raise broken(file.path, error) from None
+    def steady(self, file: File) -> File:
+        """`file` under a stamp that changes only with its content."""
+        if file.zipped:
+            return file._replace(stamp=str(file.zipped.crc))
+        return file if file.copy else self.index.steady(file, self._check)
 
-        copy = self._copy(file, ".member", file.size, inflate)
-        return File(file.name, copy, file.size, str(file.zipped and file.zipped.crc))
+    def inflated(self, file: File, shown: str, allowance: Allowance) -> File:
+        """A copy of a file that is compressed inside a ZIP."""
+        allowance.spend(file.size)
 
-    def _from_7z(self, archive: File) -> str:
+        def write(target: Path) -> None:
+            self._write(target, shown, file.size, lambda out: [out.write(block) for block in file.blocks()])
+
+        return self._copy(file, shown, write)
+
+    def unpacked(self, archive: File, kind: str, shown: str, allowance: Allowance) -> File:
+        """A copy of what a compressed stream holds, or of a 7z archive as a tar."""
+
+        def write(target: Path) -> None:
+            with archive.on_disk().open(BLOCK) as stream:
+                if kind == "sevenzip":
+                    self._write_7z(target, shown, stream, allowance)
+                else:
+                    size = _least_size(stream, archive.size) if kind == "gz" else archive.size
+                    self._write(target, shown, size, lambda out: _decompress(stream, kind, out, allowance))
+
+        return self._copy(archive, shown, write)
+
+    def _copy(self, file: File, shown: str, write: Callable[[Path], None]) -> File:
+        file = self.steady(file)
+        key = key_of(Path(file.path).name if file.copy else file.path, file.offset, file.size, file.stamp)
+        target = self.folder / f"{key}.copy"
+        copy = self._copies.setdefault(key, Copy(str(target), shown, lambda: write(target), self.index.answers(key)))
+        return File(file.name, copy.path, copy.size(), file.stamp, copy=copy)
+
+    def _write_7z(self, target: Path, shown: str, stream: IO[bytes], allowance: Allowance) -> None:
         import py7zr
 
         from prep.source.sevenzip import write_tar
 
         try:
-            with reading(archive.path, _BLOCK) as stream, py7zr.SevenZipFile(stream) as packed:
+            with py7zr.SevenZipFile(stream) as packed:
                 size = sum(member.uncompressed + 3 * tarfile.BLOCKSIZE for member in packed.list())
-                return self._copy(archive, ".tar", size, lambda out: write_tar(packed, out))
-        except (py7zr.exceptions.ArchiveError, py7zr.PasswordRequired, lzma.LZMAError, EOFError) as error:
-            raise broken(archive.path, str(error) or type(error).__name__) from None
+                allowance.spend(size)
+                self._write(target, shown, size, lambda out: write_tar(packed, out))
+        except py7zr.PasswordRequired:
+            raise MustUnpack("encrypted") from None
+        except (py7zr.exceptions.ArchiveError, lzma.LZMAError, EOFError) as error:
+            raise Damaged(BROKEN, str(error) or type(error).__name__) from None
 
-    def _copy(self, file: File, suffix: str, size: int, write: Callable[[IO[bytes]], None]) -> str:
-        key = xxhash.xxh3_64_hexdigest(os.fsencode(f"{file.path} {file.offset} {file.size} {file.stamp}"))
-        target = self.folder / (key + suffix)
-        if target.exists():
-            return str(target)
+    def _write(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
+        """Make one copy, or wait while another process does, such as a dry run beside the real one."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(target.with_suffix(".lock"))
+        while not lock.is_locked:
+            self._check()
+            try:
+                lock.acquire(timeout=0.2)
+            except filelock.Timeout:
+                continue
+        try:
+            if not target.exists():
+                self._write_alone(target, shown, size, write)
+            Path(lock.lock_file).unlink(missing_ok=True)  # whoever still waits on it will find the copy
+        finally:
+            lock.release()
+
+    def _write_alone(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
         partial = target.with_suffix(".partial")
         partial.unlink(missing_ok=True)
         no_room = PrepError(
-            f"{file.place} must be unpacked once, to {size / 1e9:.1f} GB or more, and {self.folder.parent} has no room "
+            f"{shown} must be unpacked once, to {size / 1e9:.1f} GB or more, and {self.folder.parent} has no room "
             "for that. Give --scratch a folder on a larger disk."
         )
         with self._lock:
             if size + self._promised > shutil.disk_usage(self.folder).free:
                 raise no_room
             self._promised += size
-        self._say(f"Unpacking {file.place} into {self.folder}")
+        self._say(f"Unpacking {shown} into {self.folder}")
         try:
-            with _Abandonable(partial, self.abandoned) as out:
+            with _Abandonable(partial, self._check) as out:
                 write(out)
                 out.flush()
                 os.fsync(out.fileno())
@@ -132,4 +193,27 @@ class Scratch:
             partial.unlink(missing_ok=True)
             with self._lock:
                 self._promised -= size
-        return str(target)
+
+
+def _least_size(gzip: IO[bytes], packed: int) -> int:
+    """The least size of a gzip file's content. It records that modulo 4 GiB."""
+    gzip.seek(-4, os.SEEK_END)
+    size = int.from_bytes(gzip.read(4), "little")
+    gzip.seek(0)
+    return size + (max(0, -((size - packed * 99 // 100 + 1024) >> 32)) << 32)
+
+
+def _decompress(packed: IO[bytes], kind: str, out: IO[bytes], allowance: Allowance) -> None:
+    with kinds.DECOMPRESSORS[kind](packed) as stream:
+        while True:
+            try:
+                block = stream.read(BLOCK)
+            except kinds.DECOMPRESSION_ERRORS as error:
+                raise Damaged(BROKEN, str(error)) from None
+            if not block:
+                return
+            allowance.spend(len(block))
+            _check_growth(
+                packed.tell(), out.tell()
+            )  # by what has been read so far, so that a large one stops early too
+            out.write(block)

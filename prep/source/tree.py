@@ -1,28 +1,32 @@
 """Finding files by pattern, at whatever depth the dataset starts."""
 
-import itertools
 import os
 import posixpath
 import re
 import unicodedata
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import xxhash
+from prep.errors import Damaged, PrepError
+from prep.locations import Location, absolute, change_token, is_url, remote
+from prep.source import archives, kinds
+from prep.source.archives import LITTER, Unread
+from prep.source.file import File, differing
+from prep.source.listing import MustUnpack
+from prep.source.scratch import Allowance, Scratch
 
-from prep.errors import PrepError
-from prep.locations import Location, absolute, is_url, remote
-from prep.source import archives
-from prep.source.file import File
-from prep.source.scratch import Scratch
-
-_LITTER = re.compile(
-    r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|(\.git|lost\+found)(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)"
-)
 _STORE = re.compile(r"\.(zarr|prep-[a-z]+)$")
-_REMOTE_STAMPS = ("ETag", "etag", "mtime", "LastModified", "created")
+
+
+class _Archive(NamedTuple):
+    """`above` counts the parts of its path that lie above `--raw`. Unless `required`, it may be unreadable."""
+
+    file: File
+    kind: str
+    above: int
+    required: bool
 
 
 def _spelt(name: str) -> str:
@@ -40,120 +44,154 @@ def _loose(name: str, path: str) -> File:
     return File(name, path, status.st_size, f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}")
 
 
-def _remote_files(url: str) -> list[File]:
-    with remote(url) as (filesystem, path):
-        entries = filesystem.find(path, detail=True)
-    files = []
-    for name, entry in entries.items():
-        stamp = next((entry[key] for key in _REMOTE_STAMPS if entry.get(key)), None)
-        if not name.endswith("/") and not _LITTER.search(name):
-            # A file with no sign of its version is read anew by every run.
-            files.append(File(name, filesystem.unstrip_protocol(name), entry["size"], str(stamp or uuid.uuid4())))
-    return files
+def _nearest_match(pattern: re.Pattern[str], folder: str, above: int, inside: bool) -> re.Match[str] | None:
+    """Match the folder's path from the name of its `--raw` on, with as few of the folders `above` as it takes.
+
+    So what lies above `--raw` counts only where `--raw` points into the middle of a dataset.
+    """
+    parts = _spelt(folder).split("/")
+    if inside:
+        return pattern.search("/".join(["", *parts[above + 1 :]]))
+    for start in range(above, -1, -1):
+        if match := pattern.search("/".join(["", *parts[start:]])):
+            return match
+        if start == above and not pattern.search("/".join(parts)):
+            break
+    return None
 
 
 class Source:
-    """Every file under some folders and archives. An archive counts as a folder named like it, less its suffix."""
+    """Every file under some folders and archives. An archive counts as a folder named like it, less its suffix.
 
-    def __init__(self, roots: Sequence[Location], scratch: Scratch) -> None:
+    Archives whose names match `unused` are not opened.
+    """
+
+    def __init__(self, roots: Sequence[Location], scratch: Scratch, unused: str = "") -> None:
         self.roots = list(dict.fromkeys(map(absolute, roots)))
-        self.passed_over: dict[str, list[str]] = defaultdict(list)
-        self._scratch = scratch
+        self._scratch, self._unused, self._sniff = scratch, unused, kinds.Sniffer()
         # A folder's loose files are kept as bare names, and only those that a recipe asks for are ever stat-ed.
-        self._loose: dict[str, list[str]] = {}
+        self._loose: dict[str, list[str]] = defaultdict(list)
         self._packed: dict[str, list[File]] = defaultdict(list)
-        self._archives = sorted({archive for root in self.roots for archive in self._enter(root)})
-
-    def signature(self) -> str | None:
-        """A digest that changes with any file, if an archive here is costly to open. Ask before the first `find`."""
-        if all(archive.path.lower().endswith((".zip", ".tar")) for archive in self._archives):
-            return None
-        loose = (_loose(name, f"{folder}/{name}") for folder, names in self._loose.items() for name in names)
-        files = itertools.chain(self._archives, loose, *self._packed.values())
-        return xxhash.xxh3_128_hexdigest(ascii(sorted((file.path, file.size, file.stamp) for file in files)).encode())
-
-    def _open_archives(self) -> None:
-        packed, self._archives = self._archives, []
-        with ThreadPoolExecutor(4) as pool:
-            try:
-                for archive, tar in zip(packed, pool.map(self._plain_tar, packed), strict=True):
-                    path, stamp = archive.path, archive.stamp
-                    members = archives.tar_members(tar, path, stamp) if tar else archives.zip_members(path, stamp)
-                    self._add(archives.SUFFIX.sub("", path), members)
-            except KeyboardInterrupt:
-                self._scratch.abandoned.set()
-                raise
-            finally:
-                pool.shutdown(cancel_futures=True)
+        self._above: dict[str, int] = {}
+        self._archives: dict[str, _Archive] = {}
+        self._unread: set[Unread] = set()
+        self._folders_of: dict[str, set[str]] = {}
+        self._matched: set[str] = set()
+        for root in self.roots:
+            self._enter(root)
 
     @staticmethod
     def check_exists(root: str) -> None:
         if not is_url(root) and not os.path.exists(root):
             raise _missing(root)
 
-    def _enter(self, root: str) -> Iterator[File]:
-        """Record the files of one root, and yield its archives."""
+    def _enter(self, root: str) -> None:
+        """Record the files and the archives of one root."""
         self.check_exists(root)
         if is_url(root):
-            if not (files := _remote_files(root)):
-                raise _missing(root)
-            yield from (file for file in files if archives.SUFFIX.search(file.path))
-            plain = (file for file in files if not archives.SUFFIX.search(file.path))
-            self._add(root.partition("://")[0] + ":/", plain)
+            self._enter_remote(root)
         elif os.path.isdir(root):
-            yield from (_loose("", path) for path in self._walk(root, frozenset()))
-        elif archives.SUFFIX.search(root):
-            yield _loose("", root)
-        elif archives.UNSUPPORTED.search(root):
-            raise PrepError(f"{root} is not a ZIP, tar, tar.gz or 7z archive. Unpack it first.")
+            self._walk(root, root.count("/"), frozenset())
         else:
-            self._loose.setdefault(os.path.dirname(root), []).append(os.path.basename(root))
+            (folder, name), file = os.path.split(root), _loose("", root)
+            if self._is_plain(file, kinds.kind_of(file, name) if os.path.isfile(root) else None, root.count("/"), True):
+                self._loose[self._folder(folder, root.count("/"))].append(name)
 
-    def _plain_tar(self, archive: File) -> str | None:
-        return None if archive.path.lower().endswith(".zip") else self._scratch.plain_tar(archive)
+    def _enter_remote(self, url: str) -> None:
+        with remote(url) as (filesystem, path):
+            entries, root = filesystem.find(path, detail=True), filesystem.unstrip_protocol(path)
+        entries = {name: entry for name, entry in entries.items() if not name.endswith("/") and not LITTER.search(name)}
+        if not entries:
+            raise _missing(url)
+        for name, entry in entries.items():
+            place = filesystem.unstrip_protocol(name)
+            # A file with no sign of its version is read anew by every run.
+            file = File(posixpath.basename(name), place, entry["size"], change_token(entry) or uuid.uuid4().hex)
+            kind = self._sniff(file.name, file)
+            if self._is_plain(file, kind, root.count("/"), place == root):
+                self._packed[self._folder(posixpath.dirname(place), root.count("/"))].append(file)
 
-    def _walk(self, folder: str, above: frozenset[str]) -> Iterator[str]:
-        """Record the files below `folder`, and yield the archives."""
+    def _walk(self, folder: str, above: int, visited: frozenset[str]) -> None:
         real = os.path.realpath(folder)
-        if real in above:
+        if real in visited:
             return
-        names = self._loose[folder] = []
+        names, below = self._loose[self._folder(folder, above)], []
         with os.scandir(folder) as entries:
-            below = []
             for entry in entries:
-                if _LITTER.match(entry.name):
+                if LITTER.match(entry.name):
                     continue
                 if entry.is_dir():
                     below += [] if _STORE.search(entry.name) else [entry.path]
                 elif not entry.is_file():
-                    self.passed_over["link(s) that lead nowhere"].append(entry.path)
-                elif archives.SUFFIX.search(entry.name):
-                    yield entry.path
-                elif archives.UNSUPPORTED.search(entry.name):
-                    self.passed_over["archive(s) that must be unpacked first"].append(entry.path)
-                else:
+                    self._unread.add(Unread(entry.path, archives.DEAD_LINK))
+                elif kinds.is_data(entry.name) or self._is_plain_loose(entry.name, entry.path, above):
                     names.append(entry.name)
         for path in sorted(below):
-            yield from self._walk(path, above | {real})
+            self._walk(path, above, visited | {real})
 
-    def _add(self, top: str, members: Iterator[File]) -> None:
-        for member in members:
-            if not _LITTER.search(member.name):
-                folder, name = posixpath.split(posixpath.normpath(member.name).lstrip("/"))
-                self._packed[f"{top}/{folder}" if folder else top].append(member._replace(name=name))
+    def _is_plain_loose(self, name: str, path: str, above: int) -> bool:
+        try:
+            file = _loose("", path)
+            return self._is_plain(file, self._sniff(name, file), above, False)
+        except (PermissionError, FileNotFoundError) as error:
+            if kinds.SUFFIX.search(name):
+                raise
+            self._unread.add(Unread(path, str(error.strerror).lower()))
+            return True
 
-    def find(self, folder: str, name: str) -> dict[str, File]:
+    def _folder(self, path: str, above: int) -> str:
+        self._above[path] = min(above, self._above.get(path, above))
+        return path
+
+    def _is_plain(self, file: File, kind: str | None, above: int, given: bool) -> bool:
+        """Note the file if it is an archive, and say whether a recipe may also ask for the file itself."""
+        name = posixpath.basename(file.path)
+        named = bool(kinds.SUFFIX.search(name))
+        if kind and self._unused and re.fullmatch(self._unused, name, re.IGNORECASE):
+            self._unread.add(Unread(file.path, "the recipe does not use it"))
+        elif kind:
+            # Under another suffix, such as .part, it may be a download that was given up.
+            required = given or (kind != kinds.OTHER and (named or "." not in name))
+            earlier = self._archives.get(file.path, _Archive(file, kind, above, required))
+            self._archives[file.path] = _Archive(file, kind, min(above, earlier.above), required or earlier.required)
+        return not named
+
+    def _contents(self, archive: _Archive) -> list[File | Unread]:
+        file = archive.file
+        try:
+            return list(archives.contents(file, archive.kind, file.path, self._scratch, Allowance(file.size)))
+        except Damaged as error:
+            if not archive.required:
+                return [Unread(file.path, str(error))]
+            remedy = "Unpack it first" if isinstance(error, MustUnpack) else "Download it again"
+            raise PrepError(f"{file.path} is {error}. {remedy}, or move it out of --raw.") from None
+
+    def _open_archives(self) -> None:
+        waiting, self._archives = [archive for _, archive in sorted(self._archives.items())], {}
+        for (file, _, above, _), found in zip(waiting, self._scratch.in_threads(self._contents, waiting), strict=True):
+            top, folders = kinds.SUFFIX.sub("", file.path), set[str]()
+            for member in found:
+                if isinstance(member, Unread):
+                    self._unread.add(member)
+                else:
+                    folder, _, name = f"{top}/{member.name}".rpartition("/")
+                    self._packed[folder].append(member._replace(name=name))
+                    folders.add(folder)
+            self._folders_of[file.path] = {self._folder(folder, above) for folder in folders}
+
+    def find(self, folder: str, name: str, *, inside: bool = False) -> dict[str, File]:
         """The files whose folder ends with one regular expression and whose name is another, in any letter case.
 
         A file's key is the groups of both, joined by "/". So `find(r"depth/([^/]+)", r"(\\d+)\\.png")` and
         `find(r"rgb/([^/]+)", r"(\\d+)\\.jpg")` give partners one key, such as "garden/0012".
+        With `inside`, all of `folder` must lie inside a `--raw` path, whose own name does not count.
         """
         self._open_archives()
         folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
         names = re.compile(name, re.IGNORECASE)
         found: dict[str, File] = {}
-        for path in sorted({*self._loose, *self._packed}):
-            if not (place := folders.search(_spelt(path))):
+        for path, above in sorted(self._above.items()):
+            if not (place := _nearest_match(folders, path, above, inside)):
                 continue
             prefix = f"{place[0][1:]}/" if folder else ""
             entries: list[str | File] = [*self._loose.get(path, ()), *self._packed.get(path, ())]
@@ -163,11 +201,22 @@ class Source:
                     file = _loose(label, f"{path}/{entry}") if isinstance(entry, str) else entry._replace(name=label)
                     key = "/".join(group for group in place.groups() + match.groups() if group is not None)
                     found[key] = _merged(found[key], file) if key in found else file
+                    self._matched.add(path)
         return found
 
     def seekable(self, file: File) -> File:
-        """`file` in a form that `File.open` can jump around in."""
-        return self._scratch.inflated(file) if file.zipped and file.zipped.deflated else file
+        """`file` in a form that `File.open` can jump around in, and whose stamp changes only with its content."""
+        file = file.alone()
+        with file.blamed():
+            if file.zipped and file.zipped.method:
+                return self._scratch.inflated(file, file.place, Allowance(file.zipped.length))
+        return file if file.zipped else self._scratch.steady(file)
+
+    def unread(self) -> list[Unread]:
+        """The archives and links from which the recipe has got nothing so far."""
+        idle = self._folders_of.keys() - {unread.path for unread in self._unread}
+        reason = "it holds no file that the recipe looks for"
+        return sorted([*self._unread, *(Unread(p, reason) for p in idle if not self._folders_of[p] & self._matched)])
 
     def describe(self) -> str:
         """What the tree holds, for someone who gave the wrong one."""
@@ -175,8 +224,8 @@ class Source:
         paths += [f"{folder}/{file.name}" for folder, files in self._packed.items() for file in files]
         if not paths:
             return "no files"
-        kinds = Counter(os.path.splitext(path)[1].lower() or "without a suffix" for path in paths)
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(5))
+        suffixes = Counter(os.path.splitext(path)[1].lower() or "without a suffix" for path in paths)
+        counts = ", ".join(f"{count:,} {suffix}" for suffix, count in suffixes.most_common(5))
         examples = sorted(paths)[:: -(-len(paths) // 3)]
         return "\n  ".join([f"{len(paths):,} files ({counts}), such as", *map(_spelt, examples)])
 
@@ -186,8 +235,5 @@ def _merged(first: File, second: File) -> File:
     if first.offset == second.offset and os.path.realpath(first.path) == os.path.realpath(second.path):
         return first
     if first.size != second.size:
-        raise PrepError(
-            f"{first.place} and {second.place} stand for the same file but differ. "
-            "Remove the wrong one, or give --raw only the folders and archives to use."
-        )
+        raise differing(first, second)
     return first._replace(twins=(*first.twins, second))

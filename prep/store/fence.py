@@ -28,9 +28,7 @@ class Fenced(Folder):
         for name in self.sizes():
             if name.startswith(_MARK):
                 self.remove(name)
-        for name in self.sizes():
-            if name.endswith(".partial"):
-                self.remove(name)
+        self._folder.discard_begun()
         self._folder.write(self.mark, b"")
 
     def end(self) -> None:
@@ -62,8 +60,8 @@ class Fenced(Folder):
     def ranges(self, name: str) -> AbstractContextManager[Callable[[int, int], bytes]]:
         return self._folder.ranges(name)
 
-    def size(self, name: str) -> int:
-        return self._folder.size(name)
+    def status(self, name: str) -> tuple[int, object]:
+        return self._folder.status(name)
 
     def sizes(self) -> dict[str, int]:
         return self._folder.sizes()

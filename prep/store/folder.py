@@ -6,13 +6,13 @@ import os
 import uuid
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import xxhash
 
-from prep.locations import Location, absolute, is_url, read_range, reading, remote
+from prep.locations import Location, absolute, change_token, is_url, read_range, reading, remote
 
 _WRITE_BACK = 1 << 22
 
@@ -45,7 +45,25 @@ class Folder(ABC):
         """A function from offset and length to bytes."""
 
     @abstractmethod
-    def size(self, name: str) -> int: ...
+    def status(self, name: str) -> tuple[int, object]:
+        """A file's size, and a token that changes when the file is written again."""
+
+    def size(self, name: str) -> int:
+        return self.status(name)[0]
+
+    def change_tokens(self, names: Collection[str]) -> dict[str, object]:
+        """The tokens of `status`, for as many of these files as can be had quickly."""
+        tokens = {}
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                tokens[name] = self.status(name)[1]
+        return tokens
+
+    def discard_begun(self) -> None:
+        """Remove what is left of files whose writers died."""
+        for name in self.sizes():
+            if name.endswith(".partial"):
+                self.remove(name)
 
     @abstractmethod
     def sizes(self) -> dict[str, int]:
@@ -133,15 +151,19 @@ class LocalFolder(Folder):
         finally:
             os.close(descriptor)
 
-    def size(self, name: str) -> int:
-        return os.stat(self._prefix + name, dir_fd=self._pinned).st_size
+    def status(self, name: str) -> tuple[int, object]:
+        status = os.stat(self._prefix + name, dir_fd=self._pinned)
+        return status.st_size, status.st_mtime_ns
 
     def sizes(self) -> dict[str, int]:
         sizes = {}
         for folder, _, names in os.walk(self.location):
             for path in (f"{folder}/{name}" for name in names):
-                with contextlib.suppress(FileNotFoundError):  # a stopped task may still be clearing up
+                try:
                     sizes[path[len(self.location) + 1 :]] = os.stat(path).st_size
+                except OSError as error:  # a stopped task may still be clearing up, and a link may lead nowhere
+                    if not isinstance(error, FileNotFoundError) and not os.path.islink(path):
+                        raise
         return sizes
 
     def _prepared(self, name: str) -> str:
@@ -191,11 +213,16 @@ class LocalFolder(Folder):
             os.unlink(f"{self.location}/{name}")
 
     def sync(self) -> None:
-        for folder, below, names in os.walk(self.location):
-            if below or names:
+        for folder, _, _ in os.walk(self.location, topdown=False):
+            if os.listdir(folder):
                 sync_folder(folder)
             else:
                 os.rmdir(folder)
+
+
+def _make_parent(filesystem: Any, path: str) -> None:
+    if not getattr(filesystem, "async_impl", False):  # object stores have no folders
+        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
 
 
 class RemoteFolder(Folder):
@@ -203,20 +230,54 @@ class RemoteFolder(Folder):
     def ranges(self, name: str) -> Iterator[Callable[[int, int], bytes]]:
         yield lambda offset, length: read_range(f"{self.location}/{name}", offset, length)
 
-    def size(self, name: str) -> int:
+    def status(self, name: str) -> tuple[int, object]:
         with remote(self.location) as (filesystem, path):
-            return int(filesystem.size(f"{path}/{name}"))
+            entry = filesystem.info(f"{path}/{name}")
+        return int(entry["size"]), change_token(entry)
 
-    def sizes(self) -> dict[str, int]:
+    def _entries(self) -> dict[str, Any]:
         with remote(self.location) as (filesystem, path):
             entries = filesystem.find(path, detail=True)
-        return {name[len(path) + 1 :]: entry["size"] for name, entry in entries.items() if not name.endswith("/")}
+        return {name[len(path) + 1 :]: entry for name, entry in entries.items() if not name.endswith("/")}
+
+    def sizes(self) -> dict[str, int]:
+        return {name: entry["size"] for name, entry in self._entries().items()}
+
+    def change_tokens(self, names: Collection[str]) -> dict[str, object]:
+        # By one listing, which a web server does not have, and a bucket may not allow.
+        if not self.location.lower().startswith("http"):
+            with contextlib.suppress(PermissionError):
+                entries = self._entries()
+                return {name: change_token(entries[name]) for name in names if name in entries}
+        return {}
+
+    def discard_begun(self) -> None:
+        """Abort the multipart uploads of dead writers too, which S3 does not list as files, and charges for."""
+        super().discard_begun()
+        with remote(self.location) as (filesystem, path), contextlib.suppress(PermissionError):
+            if not hasattr(filesystem, "call_s3"):
+                return
+            bucket, key, _ = filesystem.split_path(path)
+            prefix, more = f"{key}/" if key else "", True
+            while more:
+                page = filesystem.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix)
+                for upload in page.get("Uploads", ()):
+                    with contextlib.suppress(FileNotFoundError):
+                        which = {"Bucket": bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}
+                        filesystem.call_s3("abort_multipart_upload", **which)
+                more = page.get("IsTruncated", False)
+
+    def write(self, name: str, data: bytes, only_new: bool = False) -> Fingerprint:
+        """Write in one request. With `only_new`, of several writers of one name all but one get FileExistsError."""
+        with remote(self.location) as (filesystem, path):
+            _make_parent(filesystem, f"{path}/{name}")
+            filesystem.pipe_file(f"{path}/{name}", data, **({"mode": "create"} if only_new else {}))
+        return fingerprint(data)
 
     @contextmanager
     def create(self, name: str) -> Iterator[Callable[[bytes], object]]:
         with remote(self.location) as (filesystem, path):
-            if "/" in name and not getattr(filesystem, "async_impl", False):  # object stores have no folders
-                filesystem.makedirs(f"{path}/{name}".rpartition("/")[0], exist_ok=True)
+            _make_parent(filesystem, f"{path}/{name}")
             stream = filesystem.open(f"{path}/{name}", "wb", autocommit=False)
             try:
                 with stream:

@@ -1,15 +1,14 @@
 """The list of every file in a finished store, with its size and digest."""
 
 import json
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
-from prep.errors import DamagedStore, PrepError
+from prep.errors import DamagedStore
+from prep.store import attributes
 from prep.store.folder import Fingerprint, Folder, fingerprint
-from prep.store.metadata import RECORDS
+from prep.store.metadata import RECORDS, ROOT
 
 NAME = f"{RECORDS}/files.json"
-_OURS = re.compile(rf"{RECORDS}/(files|manifest|shard-\d+)\..*|(\w+/)?zarr\.json|\w+/c(\.\d+)+")
 
 
 def to_bytes(files: Mapping[str, Fingerprint]) -> bytes:
@@ -29,16 +28,14 @@ def read(folder: Folder) -> dict[str, Fingerprint]:
     raise DamagedStore(f"{folder.location}/{NAME} is missing or damaged.")
 
 
-def strangers(present: Mapping[str, int], listed: Collection[str]) -> list[str]:
-    """Files that prep did not write, less the hidden ones that file browsers leave."""
-    return sorted(name for name in present.keys() - listed if not name.rpartition("/")[2].startswith("."))
+def matches(folder: Folder, name: str, expected: Fingerprint) -> bool:
+    """Whether a file is as it was written, but for any Zarr attributes that the user has added."""
+    if folder.matches(name, expected):
+        return True
+    metadata = name.endswith(ROOT) and folder.exists(name)
+    return metadata and fingerprint(attributes.removed(name, folder.read(name))) == expected
 
 
-def check_no_strangers(folder: Folder, listed: Collection[str] | None) -> None:
-    """Before a store is replaced, which would remove them. With no inventory, names have to tell."""
-    present = folder.sizes()
-    if found := strangers(present, set(filter(_OURS.fullmatch, present)) if listed is None else listed):
-        raise PrepError(
-            f"{folder.location} holds {len(found):,} file(s) that prep did not write, such as {found[0]}. "
-            "Replacing the store would remove them, so move them out first."
-        )
+def sizes_match(sizes: Mapping[str, int], listed: Mapping[str, Fingerprint]) -> bool:
+    """Whether every listed file is there at its size. Metadata may have grown by the user's attributes."""
+    return all(name in sizes and (sizes[name] == listed[name].size or name.endswith(ROOT)) for name in listed)

@@ -12,7 +12,7 @@ import xxhash
 from prep.errors import DamagedStore, PrepError
 from prep.fields import Array, Field
 from prep.store import shards
-from prep.store.folder import Folder
+from prep.store.folder import Fingerprint, Folder, fingerprint
 from prep.store.layout import Layout
 
 FORMAT = 1
@@ -111,17 +111,21 @@ def read_attributes(folder: Folder) -> dict[str, Any] | None:
     return attributes
 
 
-def read_index(folder: Folder, fields: list[str]) -> Index:
+def read_index(folder: Folder, fields: list[str], listed: Mapping[str, Fingerprint]) -> Index:
+    """The small arrays. Those that `listed` names must match it, or a half-copied store could mix two versions."""
     import zarr
     from zarr.core.buffer.cpu import Buffer
 
     def array(name: str, axes: int) -> Array:
         # Read here and not by zarr-python, which would take a missing chunk for fill values.
+        chunk = "c" + ".0" * axes
         try:
-            found: Any = {key: Buffer.from_bytes(folder.read(f"{name}/{key}")) for key in (ROOT, "c" + ".0" * axes)}
+            found: Any = {key: Buffer.from_bytes(folder.read(f"{name}/{key}")) for key in (ROOT, chunk)}
         except FileNotFoundError as error:
             raise DamagedStore(f"{folder.location} has lost a file of its array `{name}`.") from error
         try:
+            if (expected := listed.get(f"{name}/{chunk}")) and expected != fingerprint(found[chunk].to_bytes()):
+                raise ValueError("it is not the one that was written")
             values = zarr.open_array(zarr.storage.MemoryStore(found), zarr_format=3, mode="r")
             if values.shape != values.chunks:
                 raise ValueError("its shape has been changed")

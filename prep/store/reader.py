@@ -1,5 +1,6 @@
 """`prep.open`: a finished store as a sequence of samples."""
 
+import contextlib
 import html
 import operator
 import os
@@ -20,6 +21,7 @@ from prep.store import metadata
 from prep.store.folder import Folder, LocalFolder
 from prep.store.layout import Layout
 from prep.store.shards import ArrayReader
+from prep.store.snapshot import Snapshot
 
 # Beside a store: the one that is being built, and the one that is being replaced.
 BUILDING, RETIRING = ".prep-build", ".prep-old"
@@ -55,8 +57,9 @@ class Store:
         self.location = Folder.at(location).location
         self.folder, self.attributes = finished(location)
         layout = Layout.from_json(self.attributes["layout"])
+        self._grids, self._snapshot = layout.grids, Snapshot(self.folder)
         try:
-            index = metadata.read_index(self.folder, self.attributes["fields"])
+            index = metadata.read_index(self.folder, self.attributes["fields"], self._snapshot.listed)
         except DamagedStore:
             self._check_replaced()
             raise
@@ -150,7 +153,7 @@ class Store:
             if window and self.types[name].per_pixel:
                 box[:2] = box[0][window[0]], box[1][window[1]]
             try:
-                value = self._arrays[name].read(int(self._rows[position]), box)
+                value = self._read(name, int(self._rows[position]), box)
             except (DamagedStore, OSError) as error:
                 self._check_replaced()
                 if isinstance(error, OSError):
@@ -166,6 +169,13 @@ class Store:
             sample[name] = value
         return sample
 
+    def _read(self, name: str, row: int, box: list[range]) -> Array:
+        grid = self._grids[name]
+        while True:
+            value = self._arrays[name].read(row, box)
+            if self._snapshot.unchanged(grid.file(row // grid.rows)):
+                return value
+
     def metres(self, depth: npt.ArrayLike) -> Array:
         """Undo the recipe's scaling of `depth`. What was clipped comes back as the bound."""
         if not self.depth:
@@ -177,6 +187,9 @@ class Store:
     def _check_replaced(self) -> None:
         if isinstance(self.folder, LocalFolder) and self.folder.replaced():
             raise _replaced(self.location) from None
+        with contextlib.suppress(DamagedStore, OSError):
+            if (metadata.read_attributes(self.folder) or {}).get("checksum") != self.attributes["checksum"]:
+                raise _replaced(self.location) from None
 
 
 def _replaced(location: str) -> PrepError:

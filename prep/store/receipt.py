@@ -20,8 +20,8 @@ from prep.store.metadata import RECORDS
 MASK_COLUMNS = ("terrain_pixels", "sky_agreement", "pose_wrong")
 _NAME = re.compile(rf"{RECORDS}/shard-(\d+)\.parquet")
 _TYPES = {
-    pa.string(): ("id", "scene", "split", "status", "reason", "detail", "file", "roles"),
-    pa.uint64(): ("stamp", "source", "listing"),
+    pa.string(): ("id", "scene", "split", "status", "reason", "detail", "file", "roles", "reads"),
+    pa.uint64(): ("stamp", "source", "listing", "reads_hash"),
     pa.float32(): ("nearest", "median", "farthest", "sky_agreement"),
     pa.bool_(): ("pose_wrong",),
 }
@@ -38,9 +38,9 @@ def tabulate(rows: list[dict[str, Any]], always: Iterable[str] = ()) -> pa.Table
     return pa.table({name: pa.array([row.get(name) for row in rows], column_type(name)) for name in names})
 
 
-def to_parquet(table: pa.Table, notes: Mapping[str, Any]) -> bytes:
-    table = table.replace_schema_metadata({"prep": json.dumps(notes, sort_keys=True)})
-    words = [name for name in ("scene", "split", "status", "reason", "roles") if name in table.column_names]
+def to_parquet(table: pa.Table, notes: Mapping[str, Any], **labels: str) -> bytes:
+    table = table.replace_schema_metadata({"prep": json.dumps(notes, sort_keys=True), **labels})
+    words = [name for name in ("scene", "split", "status", "reason", "roles", "reads") if name in table.column_names]
     pq.write_table(
         table, sink := pa.BufferOutputStream(), compression="zstd", use_dictionary=words, write_page_checksum=True
     )
@@ -48,11 +48,13 @@ def to_parquet(table: pa.Table, notes: Mapping[str, Any]) -> bytes:
 
 
 def from_parquet(data: bytes, name: str, columns: Any = None) -> tuple[pa.Table, dict[str, Any]]:
-    """`columns` is a test of a column's name, for reading only some."""
+    """The table, and its notes with any `owner` label. `columns` tests a column's name, for reading only some."""
     try:
         file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         table = file.read(list(filter(columns, file.schema_arrow.names)), use_threads=False)
-        return table.replace_schema_metadata(), json.loads(file.schema_arrow.metadata[b"prep"])
+        labels = file.schema_arrow.metadata
+        owner = {"owner": labels[b"owner"].decode()} if b"owner" in labels else {}
+        return table.replace_schema_metadata(), json.loads(labels[b"prep"]) | owner
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
         raise DamagedStore(f"{name} is unreadable: {error}") from None
 

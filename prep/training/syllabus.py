@@ -128,8 +128,7 @@ def _source(table: Mapping[str, Any], where: str, stores: Location | None) -> So
 def read(file: Location, stores: Location | None, overrides: Mapping[str, Any]) -> tuple[int, list[Stage]]:
     """The seed and the stages. `overrides` win over the file, in every stage."""
     try:
-        with locations.reading(locations.absolute(file)) as stream:
-            document = tomllib.loads(stream.read().decode("utf-8-sig"))
+        document = tomllib.loads(locations.read_limited(file, 1).decode("utf-8-sig"))
     except OSError as error:
         raise PrepError(f"Cannot read the curriculum {file}: {error.strerror or error}.") from None
     except ValueError as error:

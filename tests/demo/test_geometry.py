@@ -18,7 +18,11 @@ def grid(sample):
 
 
 def through_lens(sample, x, y):
-    """From x / z and y / z to the plane that the intrinsics apply to. Only ETH3D has eight coefficients."""
+    """From x / z and y / z to the plane that the intrinsics apply to. ETH3D has eight coefficients, and TUM five."""
+    if len(sample.get("distortion", ())) == 5:
+        rays = np.stack([x, y, np.ones_like(x)], axis=-1).reshape(-1, 1, 3)
+        seen = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), np.eye(3), sample["distortion"])[0]
+        return seen.reshape(*x.shape, 2).transpose(2, 0, 1)
     if len(sample.get("distortion", ())) != 8:
         return x, y
     k1, k2, p1, p2, k3, k4, sx, sy = sample["distortion"]

@@ -168,5 +168,5 @@ def test_a_second_run_is_refused_and_a_dead_one_blocks_nobody(run, raw, schedule
     first.kill()
     first.communicate()
     # Its tasks are still running on the cluster, with another option, and must not reach this store.
-    assert run(far=50).manifest.summary == run(far=50, out="clean.zarr").manifest.summary
+    assert run(far=50, overwrite=True).manifest.summary == run(far=50, out="clean.zarr").manifest.summary
     assert prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok

@@ -109,7 +109,7 @@ def test_an_interrupted_build_is_not_mixed_with_other_options(run, raw):
     with pytest.raises(prep.PrepError, match="unfinished"):
         prep.open("toy.zarr")
     (raw / "d/003.depth").write_text("3")
-    result = run(far=50)
+    result = run(far=50, overwrite=True)
     assert result.worked == 16 and result.manifest.summary == clean(run, far=50)
 
 

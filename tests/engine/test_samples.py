@@ -17,6 +17,13 @@ def test_a_sample_that_crashes_its_worker_is_rejected_alone(run, raw):
     assert summary["samples"] == 15 and "b/001" in prep.open("toy.zarr")
 
 
+def test_a_sample_that_takes_all_memory_is_rejected_alone(run, raw):
+    (raw / "b/002.depth").write_text("greedy")
+    summary = run(max_rejected=0.1).manifest.summary
+    assert [entry["id"] for entry in summary["rejected"]["needs more memory than its worker has"]["first"]] == ["b/002"]
+    assert summary["samples"] == 15
+
+
 def test_a_passing_read_error_is_tried_again(run, raw, tmp_path):
     (raw / "b/002.depth").write_text(f"unreadable-once {tmp_path}/seen")
     assert run().manifest.summary["samples"] == 16
@@ -52,9 +59,16 @@ def test_a_wrong_raw_says_what_was_looked_for_and_found(run, tmp_path):
         "a test\nb/001 val\n",
         '\ufeffname,split\r\n"a",TEST\r\n\r\nb/001\tval\r\n',
         "a;test\nb/001 ; val",
+        '"a";"test"\n"b/001";"val"\n;\n',
+        "test,a\nval,b/001\n",
+        "split;name\ntest;a\nval;b/001\n",
+        'My splits,,,\n,frames,split,name,note\n0,4,test,a,"dark, and small"\n1,1,val,b/001,train\n',
+        "a,test,4\nb/001,val,1\n",
+        "a test" + " " * 1600 + "# the kitchen\nval b/001\n",
         json.dumps({"a": "test", "b/001": "val"}),
         json.dumps({"test": ["a"], "val": ["b/001"]}, indent=1),
     ],
+    ids=lambda value: ascii(value[:20]),
 )
 def test_a_splits_file_overrides_by_scene_and_id(run, text):
     Path("splits").write_text(text)
@@ -71,8 +85,12 @@ def test_a_splits_file_overrides_by_scene_and_id(run, text):
         ("a test\na train", "both"),
         ("", "empty"),
         ("a", "line 1"),
+        ("a,b,test", "line 1"),
+        ("room,floor,split\na,b,test", "which column"),
+        ('{"a": ' + "[" * 10**5, "Cannot use"),
         ("{", "Cannot use"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_faulty_splits_file_is_refused(run, text, message):
     Path("splits").write_text(text)

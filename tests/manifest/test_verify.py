@@ -54,8 +54,8 @@ def test_a_store_that_differs_from_its_manifest(run, raw, verify):
     run()
     (raw / "a/001.depth").write_text("500")
     run(manifest="later.json")
-    assert verify("toy.zarr", "--manifest", "later.json") == []
-    (problem,) = verify("toy.zarr")
+    assert verify("toy.zarr") == []
+    (problem,) = verify("toy.zarr", "--manifest", "manifests/toy.json")
     assert "manifests/toy.json" in problem["what"] and problem["ids"] == ["a/001"]
 
 
@@ -64,6 +64,16 @@ def test_a_scene_in_train_and_test(run, verify):
     run(splits="splits")
     (leak,) = verify("toy.zarr")
     assert "scene a is in both train and test" in leak["what"]
+
+
+def test_recipes_with_like_names_share_no_scene(run, verify, tmp_path):
+    for name, scene, split in (("my-rooms", "a", "train"), ("my-streets", "b", "test")):
+        folder = toy.write(tmp_path / name, scene, 1)
+        (folder / scene).rename(folder / "0001")
+        Path("splits").write_text(f"0001 {split}")
+        Path("mine.py").write_text(Path(toy.__file__).read_text().replace('name = "toy"', f'name = "{name}"'))
+        run("mine.py", raw=folder, out=f"{name}.zarr", splits="splits")
+    assert verify("my-rooms.zarr", "my-streets.zarr") == []
 
 
 def test_one_image_in_train_and_test_of_two_stores(run, raw, verify, tmp_path):

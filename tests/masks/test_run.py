@@ -92,9 +92,21 @@ def test_a_killed_run_leaves_the_store_and_resumes(alps, mask, scheduler):
     process.kill()
     process.communicate()
     assert snapshot("alps.zarr") == before
+    with pytest.raises(prep.PrepError, match=r"(?s)unfinished work.*masks with other settings.*--overwrite"):
+        mask(threshold=0.9)
     assert mask().worked < 5 and all(terrain is not None for terrain in terrains().values())
     assert prep.verify("alps.zarr", scheduler=scheduler, quiet=True).ok
     assert not Path("alps.zarr.prep-masks").exists()
+
+
+def test_masks_go_into_the_stores_own_manifest_and_keep_the_users_additions(alps, mask):
+    alps(manifest="mine.json")
+    shutil.rmtree("manifests")
+    Path("alps.zarr/.gitattributes").write_text("* -text")
+    zarr.open_array("alps.zarr/depth", mode="r+").attrs["seen"] = True
+    mask()
+    assert Manifest.load("mine.json").summary["masks"] and not Path("manifests").exists()
+    assert Path("alps.zarr/.gitattributes").exists() and zarr.open_array("alps.zarr/depth").attrs["seen"]
 
 
 def test_a_damaged_store_is_not_masked(alps, mask):

@@ -80,7 +80,8 @@ def test_the_committed_manifest_is_reproduced(made):
     jsonschema.validate(manifest.summary, json.loads((MANIFESTS / "schema.json").read_text()))
     path = MANIFESTS / "demo" / f"{name}.json"
     if os.environ.get("PREP_RECORD"):
-        prep.manifest.record.export(store.folder, path)
+        for file, data in manifest.files(path.name).items():
+            path.with_name(file).write_bytes(data)
     assert manifest.summary["digest"] == Manifest.load(path).summary["digest"], prep.diff(
         path, store.location
     ).to_json()

@@ -48,6 +48,13 @@ def test_an_image_appears_once_with_all_its_relations():
         "/home/my data, old/DIW_test/ab12.thumb\n2,24,16,3,>,24,16",
         "C:\\DIW_test\\AB12.THUMB\n2,24,16,3,>,24,16\n",
         "file,dummy,n_point\n./DIW_test/ab12.thumb,x,1\n2,24,16,3,>,24,16\n",
+        "./DIW_test/ab12.thumb;;;;;;\n2;24;16;3;>;24;16\n;;;;;;\n",
+        '"ab12.thumb"\n"2","24","16","3",">","24","16"\n',
+        "./DIW_test/ab12.thumb,checked\n2,24,16,3,>,24,16,0.9,a note\n",
+        "./DIW_test/ab12.thumb,,,,,,\n2,24.0,16.0,3.0,>,24.0,16.0\n",
+        "./DIW_test/ab12.thumb,2,24,16,3,>,24,16\n",
+        "x_A;y_A;x_B;y_B;width;height;note;relation\n./DIW_test/ab12.thumb\n24;2;3;16;24;16;;>\n",
+        ",relation,y_A,x_A,y_B,x_B,file,width,height\n7,>,2,24,16,3,ab12.thumb,24,16\n",
     ],
 )
 def test_other_spellings_of_the_list(text):
@@ -68,6 +75,7 @@ def test_content_under_the_thumb_name(format, mode):
     ("files", "reason"),
     [
         (one("2,24,16,3,=,24,16"), "unreadable relation"),
+        (one("2,9,24,16,3,>,24,16"), "unreadable relation"),
         (one("2,24,16,3"), "unreadable relation"),
         (one("2,3,2,3,<,24,16"), "with itself"),
         (one("0,3,2,3,<,24,16"), "outside"),

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from prep.errors import Damaged
+from prep.errors import Damaged, PrepError
 from prep.geometry.timeline import associate
 from prep.recipes.tum import frame_list, trajectory
-from tests.recipes.support import NAN, assert_same, picture, png, run, untidy, without
+from tests.recipes.support import NAN, assert_same, chunk, picture, png, run, untidy, without
 
 NAME = "rgbd_dataset_freiburg2_desk"
 COUNTS = np.uint16([[0, 5000, 12345], [1, 65535, 300]])
@@ -60,10 +60,35 @@ def test_intrinsics_follow_the_name_and_are_never_guessed():
         return files | {f"{name}/depth/1.0.png": png(np.ones((480, 640), np.uint16))}
 
     assert run("tum", full_size(NAME)).only["intrinsics"][1].tolist() == [0, 521.007327, 249.701764]
-    assert run("tum", full_size("kitchen"), camera="ros").only["intrinsics"][0].tolist() == [525, 0, 319.5]
-    unnamed = run("tum", full_size("kitchen"))
+    assert run("tum", full_size("kitchen"), camera="ros", per_metre=5000).only["intrinsics"][0].tolist() == [
+        525,
+        0,
+        319.5,
+    ]
+    unnamed = run("tum", full_size("kitchen"), per_metre=5000)
     assert "intrinsics" not in unnamed.only and "kitchen has no intrinsics" in unnamed.notes
     assert "intrinsics" not in run("tum", sequence()).only
+
+
+def test_a_unit_is_never_assumed_for_another_recording():
+    office = sequence(name="my_office")
+    with pytest.raises(PrepError, match=r"my_office.*--per-metre"):
+        run("tum", office)
+    both = run("tum", office | sequence(), per_metre=1000).samples
+    assert {id.partition("/")[0]: sample["depth"][0, 1] for id, sample in both.items()} == {"my_office": 5, NAME: 1}
+
+
+@pytest.mark.parametrize(("value", "message"), [(1000, "Leave out"), (0, "above 0"), (float("nan"), "finite")])
+def test_a_unit_that_cannot_hold_is_refused(value, message):
+    with pytest.raises(PrepError, match=f"--per-metre.*{message}|{message} --per-metre"):
+        run("tum", sequence(), per_metre=value)
+
+
+def test_depth_with_a_transparent_value():
+    files = sequence()
+    name = f"{NAME}/depth/1305031240.110000.png"
+    marked = files[name][:33] + chunk(b"tRNS", b"\0\0") + files[name][33:]
+    assert_same(run("tum", files), run("tum", files | {name: marked}))
 
 
 def test_untidy_lists_and_upper_case():

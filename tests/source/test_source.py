@@ -135,35 +135,21 @@ def test_a_sound_copy_of_a_damaged_zip_is_taken_up(run, raw):
     assert result.worked == 4 and result.manifest.summary["samples"] == 16
 
 
-def test_an_unchanged_tar_gz_is_not_streamed_again(run, raw, monkeypatch):
-    archive = shutil.make_archive("downloads/data", "gztar", raw)
-    run(raw="downloads")
-    with monkeypatch.context() as patch:
-        patch.delattr(Scratch, "plain_tar")
-        assert "Nothing has changed" in str(run(raw="downloads"))
-    with pytest.raises(prep.PrepError, match="--far"):
-        run(raw="downloads", far=5)
-    toy.write(Path(archive).parent, "e")
-    assert run(raw="downloads").worked == 4
-    Path("toy.zarr/rgb/c.0.0.0.0").unlink()
-    assert run(raw="downloads").worked == 4
-
-
 def test_ctrl_c_abandons_the_unpacking(raw, tmp_path, monkeypatch):
     scratch = Scratch(tmp_path / "cache")
 
-    def endless(_, out, __):
-        out.write(b"x")
-        os.kill(os.getpid(), signal.SIGINT)
-        for _ in range(6000):
+    def endless(_, __, out, ___):
+        for step in range(6000):
             time.sleep(0.01)
             out.write(b"x")
+            if step == 20:  # once the main thread waits for this one
+                os.kill(os.getpid(), signal.SIGINT)
 
     source = Source([shutil.make_archive("data", "gztar", raw)], scratch)
-    monkeypatch.setattr(shutil, "copyfileobj", endless)
+    monkeypatch.setattr("prep.source.scratch._decompress", endless)
     with pytest.raises(KeyboardInterrupt):
-        source.find("", ".*")
-    assert not list(scratch.folder.iterdir())
+        source.find("", "none")
+    assert [path.suffix for path in scratch.folder.iterdir()] in ([], [".lock"])
 
 
 def test_a_failing_disk_under_an_open_file_is_not_damage(tmp_path, monkeypatch):
@@ -171,15 +157,10 @@ def test_a_failing_disk_under_an_open_file_is_not_damage(tmp_path, monkeypatch):
         def read(self, *_):
             raise OSError(5, "Input/output error")
 
-    monkeypatch.setattr("prep.source.file.reading", lambda _: Failing())
+    monkeypatch.setattr("prep.source.file.reading", lambda *_: Failing())
     with (
         pytest.raises(OSError, match="Input/output"),
         File("big.mat", "big.mat", 9999, "").open() as stream,
         hdf5.opened(stream),
     ):
         pass
-
-
-def test_an_archive_of_another_kind_is_not_ignored(run, raw):
-    with pytest.raises(prep.PrepError, match="Unpack it first"):
-        run(raw=[raw, shutil.make_archive("more", "bztar", raw)])

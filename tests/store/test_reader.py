@@ -61,6 +61,21 @@ def test_a_reader_open_across_a_swap_never_mixes_the_two(run):
         old[0]
 
 
+def test_a_reader_open_while_its_files_are_overwritten_never_mixes_the_two(run, raw):
+    run()
+    shutil.copytree("toy.zarr", "same.zarr", copy_function=shutil.copyfile)
+    (raw / "a").rename(raw / "z")
+    run(out="next.zarr")
+    store, expected = prep.open("toy.zarr"), prep.open("same.zarr")
+    shutil.copytree("same.zarr", "toy.zarr", dirs_exist_ok=True)
+    np.testing.assert_equal(store[0], expected[0])
+    shutil.copytree("next.zarr/sky", "toy.zarr/sky", dirs_exist_ok=True)
+    shutil.copytree("next.zarr/rgb", "toy.zarr/rgb", dirs_exist_ok=True)
+    for reader in (store, prep.open("toy.zarr")):
+        with pytest.raises(prep.PrepError, match=r"replaced|checksum"):
+            reader.read(15, ["rgb"])
+
+
 def test_a_newer_format_is_refused(run):
     run()
     root = json.loads(Path("toy.zarr/zarr.json").read_text())

@@ -166,10 +166,14 @@ def test_there_is_no_python_object_for_each_sample_that_a_forked_worker_would_co
         path = Path(store_of(build, {f"id{n}": {"depth": [[1.0]]} for n in range(count)}).location)
         Dataset(path, "test", ["depth"])[0]
         gc.collect()
-        before, dataset = sys.getallocatedblocks(), Dataset(path, "test", ["depth"])
+        dataset = Dataset(path, "test", ["depth"])
         dataset[0]
         gc.collect()
-        return sys.getallocatedblocks() - before
+        # By what deleting it frees, as the test cluster's threads allocate all the while that it is being opened.
+        held = sys.getallocatedblocks()
+        del dataset
+        gc.collect()
+        return held - sys.getallocatedblocks()
 
     assert blocks(400) - blocks(2) < 200
 

@@ -1,0 +1,40 @@
+"""Splits by place. Scenes that show one place share a split, or a model would be tested on what it was trained on."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+SPLITS = ("train", "val", "test")
+BY_SCENE = "SHA-256 of the scene's name"
+BY_PLACE = "table of places, else SHA-256 of the place's name"
+
+
+def split_by_scene(scene: str) -> str:
+    """A tenth of scenes each for `test` and `val`, decided by the name alone, so that a new scene moves no other."""
+    return {0: "test", 1: "val"}.get(int(hashlib.sha256(scene.encode()).hexdigest(), 16) % 10, "train")
+
+
+@dataclass(frozen=True)
+class Places:
+    """Which place each scene of a dataset shows, and which split each place is in.
+
+    `splits` lists places by split. The first group of `pattern`, searched for in a scene's name, is its place; without
+    a match, the scene is a place of its own. `same` joins further names to a place. Recipes that read the same
+    recordings name one `dataset`, so that `prep verify` compares their places.
+    """
+
+    splits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    pattern: str = ""
+    same: Mapping[str, str] = field(default_factory=dict)
+    dataset: str = ""
+
+    def of(self, scene: str) -> str:
+        match = re.search(self.pattern, scene.lower()) if self.pattern else None
+        name = match[1] if match else scene
+        return self.same.get(name, name)
+
+    def split(self, scene: str) -> str:
+        """The split of the scene's place. A place that the table lacks is hashed."""
+        place = self.of(scene)
+        return next((split for split, places in self.splits.items() if place in places), None) or split_by_scene(place)

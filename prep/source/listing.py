@@ -1,0 +1,85 @@
+"""Listing ZIP and tar archives, whose members are then read in place."""
+
+import contextlib
+import posixpath
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from prep.errors import Damaged
+from prep.source.file import ZIP_METHODS, Zipped
+
+BROKEN = "damaged or incomplete"
+_UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+_LONGEST_HEADER = 1 << 20
+_EXTENDED = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+
+
+class MustUnpack(Damaged):
+    """An archive is sound, and of a form that prep does not read."""
+
+
+class Member(NamedTuple):
+    """`offset` counts from the start of the archive. It is None for a link that leads to no file in it."""
+
+    name: str
+    size: int
+    offset: int | None
+    zipped: Zipped | None = None
+
+
+def zip_members(stream: IO[bytes]) -> Iterator[Member]:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            members = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        raise Damaged(BROKEN, str(error)) from None
+    for member in members:
+        name = member.filename.replace("\\", "/")
+        if name.endswith("/"):
+            continue
+        if member.compress_type not in ZIP_METHODS or member.flag_bits & _ENCRYPTED:
+            raise MustUnpack("encrypted, or packed by a method other than Deflate or Deflate64")
+        if not member.flag_bits & _UTF8_NAME and not name.isascii():
+            with contextlib.suppress(UnicodeError):  # macOS writes UTF-8 without setting the flag
+                name = name.encode("cp437").decode()
+        zipped = Zipped(member.compress_type, member.compress_size, member.CRC)
+        yield Member(name, member.file_size, member.header_offset, zipped)
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    """Refuses an extended header that is too long to be one, which tarfile would read into memory."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's hook for subclasses
+        if self.size < 0 or (self.type in _EXTENDED and self.size > _LONGEST_HEADER):
+            raise tarfile.ReadError(f"a header claims {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def tar_members(stream: IO[bytes]) -> Iterator[Member]:
+    files: dict[str, Member] = {}
+    links: dict[str, str] = {}
+    try:
+        with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as archive:
+            while member := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]  # half a million headers would take 400 MB
+                name = posixpath.normpath(member.name)
+                if member.issparse():
+                    raise MustUnpack("a tar with a sparse file", name)
+                if member.size < 0:
+                    raise tarfile.ReadError("a member has a negative size")
+                if member.isreg():
+                    files[name] = Member(name, member.size, member.offset_data)
+                elif member.islnk() or member.issym():
+                    base = posixpath.dirname(name) if member.issym() else ""
+                    links[name] = posixpath.normpath(posixpath.join(base, member.linkname))
+            # tarfile takes a cut or garbled header for the end of the archive.
+            stream.seek(archive.offset)
+            if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError("no end mark after the last readable member")
+    except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
+        raise Damaged(BROKEN, str(error)) from None
+    yield from files.values()
+    for name, target in links.items():
+        yield files[target]._replace(name=name) if target in files else Member(name, 0, None)

@@ -1,0 +1,83 @@
+"""Stores and manifests that release 0.1.0 wrote, with masks, kept JPEGs and stereo pairs. See record.py."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import prep
+from prep.manifest.record import Manifest
+from tests.released.record import RECIPES, contents
+
+each = pytest.mark.parametrize("name", RECIPES)
+
+
+@pytest.fixture(autouse=True)
+def released(own_folder):
+    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
+        archive.extractall(filter="data")
+
+
+@pytest.fixture
+def rerun(scheduler):
+    def rerun(name, raw=None, **options):
+        raw = raw or f"raw/{name}.zip"
+        return prep.run(name, raw, f"stores/{name}.zarr", scheduler=scheduler, quiet=True, **options)
+
+    return rerun
+
+
+def assert_whole(name):
+    assert contents(prep.open(f"stores/{name}.zarr")) == json.loads(Path("contents.json").read_text())[name]
+
+
+def test_they_hold_masks_kept_jpegs_and_stereo():
+    held = {field for name in RECIPES for field in Manifest.load(f"manifests/{name}.json").summary["fields"]}
+    assert {"terrain", "rgb_file", "rgb_right", "matches", "fundamental"} <= held
+
+
+@each
+def test_they_open_verify_and_diff(name, scheduler):
+    assert_whole(name)
+    verdict = prep.verify(f"stores/{name}.zarr", scheduler=scheduler, quiet=True)
+    assert not any(verdict.damage.values())
+    # Their generated scenes are numbered takes of one place, which that release spread over the splits.
+    assert bool(verdict.leaks) == (name in ("sintel", "tum"))
+    difference = prep.diff(f"manifests/{name}.json", f"stores/{name}.zarr")
+    assert difference.by_sample and not difference
+
+
+def test_a_rerun_keeps_the_jpegs(rerun):
+    result = rerun("megadepth")
+    assert result.worked == 0 and not result.difference.ids()
+    assert_whole("megadepth")
+
+
+def test_sources_with_new_stamps_are_converted_once_and_the_store_stays(rerun):
+    """That release's receipts cannot say whether the bytes are the same."""
+    shutil.unpack_archive("raw/geopose3k.zip", "unpacked")
+    store = prep.open("stores/geopose3k.zarr")
+    assert [rerun("geopose3k", "unpacked").worked for _ in "12"] == [3, 0] and len(list(store)) == 3
+    assert_whole("geopose3k")
+
+
+def test_a_rerun_with_the_same_splits_keeps_the_store_and_its_masks(rerun, scheduler):
+    store, manifest = prep.open("stores/geopose3k.zarr"), Path("manifests/geopose3k.samples.parquet").read_bytes()
+    result = rerun("geopose3k")
+    assert result.worked == 0 and not result.difference and len(list(store)) == 3
+    assert prep.add_masks("stores/geopose3k.zarr", scheduler=scheduler, quiet=True).worked == 0
+    assert Path("manifests/geopose3k.samples.parquet").read_bytes() == manifest
+    assert_whole("geopose3k")
+
+
+@pytest.mark.parametrize("name", ["kitti-stereo", "tum", "sintel"])
+def test_the_upgrade_step_moves_samples_and_converts_none(name, rerun, scheduler):
+    with pytest.raises(prep.PrepError, match=r"(?s)to another split.*--overwrite"):
+        rerun(name)
+    result = rerun(name, overwrite=True)
+    assert result.worked == 0 and result.difference.moved and not result.difference.changed
+    assert_whole(name)
+    assert prep.verify(f"stores/{name}.zarr", scheduler=scheduler, quiet=True).ok
+    assert not rerun(name).difference
