@@ -51,7 +51,7 @@ class KittiStereo(Recipe):
     def describe(self, raw: Source) -> Dataset:
         stereo = (field for field in fields.STEREO if self.keypoints or field != fields.MATCHES)
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *stereo)
-        splits = "official val drives, with the Eigen test drives as test, and the folders of Stereo 2015"
+        splits = "official val drives, with the Eigen test drives as test, and Stereo 2015 by its drives"
         tile = (512, 1392) if raw.find(r"([^/]+_extract/image_0\d)/data", r"(\d+)\.png") else (376, 1242)
         return Dataset(stored, Depth(self.scale), tile, (1024, 2784), splits)
 
@@ -71,22 +71,21 @@ class KittiStereo(Recipe):
             files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
             yield Item(key, scene, split_of(drive), files, kind)
         if self.cameras == "colour":
-            yield from self._scan_2015(raw, beside_drives=bool(lefts))
+            yield from self._scan_2015(raw)
 
-    def _scan_2015(self, raw: Source, beside_drives: bool) -> Iterator[Item | Note]:
+    def _scan_2015(self, raw: Source) -> Iterator[Item | Note]:
         lefts, rights, maps = (
             find(raw, f"(training|testing)/{folder}", r"(\d{6}_1[01])", "png")
             for folder in ("image_2", "image_3", "disp_occ_0")
         )
         calibrations = find(raw, "(training|testing)/calib_cam_to_cam", r"(\d{6})", "txt")
-        if lefts and beside_drives:
-            yield Note("Stereo 2015 was cut from the raw drives, so its `train` may show streets of a held-out drive.")
         for key in lefts | rights | maps:
             scene = key[:-3]
             if not (calibration := calibrations.get(scene)):
                 yield Note("Stereo 2015 has no depth and no F without data_scene_flow_calib.zip. Download it.")
             files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
-            split = "train" if key.startswith("training") else "test"
+            drive = PLACES.of(scene.lower()).removesuffix("_sync")
+            split = split_of(drive) if key.lower().startswith("training") else "test"
             yield Item(key, scene, split, files | {"disparity": maps.get(key)}, "sync")
 
     def convert(self, files: Files) -> Sample:

@@ -10,7 +10,6 @@ from prep.formats import text
 from prep.places import Places
 
 DATE = r"\d{4}_\d\d_\d\d"
-PLACES = Places(dataset="kitti")
 
 
 def _drives(numbers: dict[str, tuple[int, ...]]) -> frozenset[str]:
@@ -37,6 +36,28 @@ VAL_DRIVES = _drives(
         "2011_09_30": (16,),
         "2011_10_03": (47,),
     }
+)
+# The first and last scene of Stereo 2015's folder `training` that were cut from each raw drive, by the development
+# kit's mapping/train_mapping.txt. It names no drive for the other 58.
+_STEREO_2015_SCENES = {
+    "2011_09_26": {
+        5: (2, 3), 9: (7, 12), 11: (13, 17), 13: (18, 21), 14: (22, 33), 15: (34, 42), 17: (43, 46), 18: (47, 53),
+        19: (54, 56), 22: (57, 59), 27: (60, 61), 28: (62, 69), 29: (70, 71), 32: (72, 81), 36: (83, 84), 46: (85, 86),
+        51: (88, 98), 56: (105, 111), 57: (112, 117), 59: (118, 127), 70: (128, 129), 84: (130, 132), 96: (141, 143),
+        101: (144, 148), 104: (149, 150),
+    },
+    "2011_09_28": {2: (155, 155)},
+    "2011_09_29": {4: (157, 164), 71: (168, 169)},
+    "2011_10_03": {47: (199, 199)},
+}  # fmt: skip
+PLACES = Places(
+    same={
+        f"training/{scene:06}": f"{date}_drive_{number:04}_sync"
+        for date, drives in _STEREO_2015_SCENES.items()
+        for number, (first, last) in drives.items()
+        for scene in range(first, last + 1)
+    },
+    dataset="kitti",
 )
 
 

@@ -101,13 +101,13 @@ def test_max_side_keeps_f_true_on_the_stored_pixels(build):
 
 def test_stereo_2015_gives_depth_for_the_first_moment_only():
     outcome = run("kitti-stereo", STEREO_2015)
-    assert outcome.splits == {"training/000003_10": "train", "training/000003_11": "train", "testing/000003_10": "test"}
+    assert outcome.splits == {"training/000003_10": "val", "training/000003_11": "val", "testing/000003_10": "test"}
     expected = np.full(RECTIFIED, np.nan)
     expected[1, 2], expected[4, 9] = 100 * 0.4 / 8, 100 * 0.4 / 0.5
     np.testing.assert_allclose(outcome.samples["training/000003_10"]["depth"], expected)
     assert [id for id, sample in outcome.samples.items() if "depth" in sample] == ["training/000003_10"]
     assert outcome.samples["testing/000003_10"]["relative_pose"][0, 3] == pytest.approx(-0.7)
-    assert not outcome.notes and "held-out drive" in run("kitti-stereo", STEREO_2015 | SYNC).notes
+    assert not outcome.notes
 
 
 def test_both_forms_of_a_drive_share_a_split_and_only_eigen_drives_are_test():

@@ -111,6 +111,16 @@ def test_both_kitti_recipes_agree_with_the_real_val_list(samples):
     assert official == listed_val | {"2011_09_28_drive_0037_sync"}
 
 
+def test_stereo_2015_takes_the_splits_of_the_drives_that_it_was_cut_from():
+    raw = listed(f"training/image_{camera}/{scene:06}_10.png" for scene in range(200) for camera in (2, 3))
+    splits = [item.split for item in sorted(items("kitti-stereo", raw), key=lambda item: item.id)]
+    assert [splits.count(split) for split in ("train", "val", "test")] == [148, 2, 50]
+    # The last scene of each: no known drive, and drives 0005, 0009 and 0011.
+    assert [splits[scene] for scene in (1, 3, 12, 17)] == ["train", "val", "test", "train"]
+    places = registry.find("kitti-stereo").places
+    assert len(places.same) == 142 and places.of("training/000012") == places.of("2011_09_26_drive_0009_sync")
+
+
 def test_verify_finds_a_place_in_two_splits(build, scheduler):
     demo.generate("sintel", Path("raw"), scenes=2, frames=1, size=(16, 24))
     for folder in Path("raw/training").iterdir():
