@@ -10,6 +10,7 @@ from typing import IO, Any, ClassVar, NamedTuple, TypeVar
 
 import xxhash
 
+from prep import usercode
 from prep.fields import Array, Field, Sample, Size
 from prep.geometry.curves import Curve, Depth
 from prep.places import BY_SCENE, Places
@@ -159,6 +160,11 @@ class Recipe(ABC):
     """The classes that `prep masks` keeps. A recipe that names some has depth that is not to be used without masks."""
     places: ClassVar[Places] = Places()
     """The scenes of a built-in recipe that show one place. By default, each scene is a place of its own."""
+    split_options: ClassVar[tuple[str, ...]] = ()
+    """The options that only choose splits, so that changing one converts nothing again."""
+
+    def __init_subclass__(cls) -> None:
+        usercode.note_definition(cls)
 
     @property
     def scale(self) -> Curve:

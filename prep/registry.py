@@ -5,7 +5,6 @@ import difflib
 import hashlib
 import importlib.util
 import inspect
-import marshal
 import math
 import os
 import pkgutil
@@ -74,6 +73,8 @@ def _imported(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"prep_recipe_{path.stem}", path)
     if not path.is_file() or not spec:
         raise PrepError(f"The recipe file {path} does not exist.")
+    if path.stat().st_size > 10**7:
+        raise PrepError(f"{path} is over the limit of 10 MB for a recipe file.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     usercode.prepare(path)
     # Not through the loader, whose bytecode cache misses an edit of the same length within the same second.
@@ -149,11 +150,4 @@ def version(recipe: type[Recipe]) -> str:
     """A recipe's version. For a user's own, it covers its text and its helpers', so no edit leaves old samples."""
     if not is_own(recipe):
         return str(recipe.version)
-    helpers = usercode.helpers(recipe)
-    if file := usercode.source_of(recipe):
-        text = file.read_bytes()
-    else:
-        text = b"".join(marshal.dumps(f.__code__) for f in vars(recipe).values() if inspect.isfunction(f))
-    usercode.check_current(helpers | ({recipe.__module__: file} if file and recipe.__module__ != "__main__" else {}))
-    text += "".join(usercode.digests(helpers).values()).encode()
-    return f"{recipe.version}+{hashlib.sha256(text).hexdigest()[:12]}"
+    return f"{recipe.version}+{hashlib.sha256(usercode.fingerprint(recipe)).hexdigest()[:12]}"

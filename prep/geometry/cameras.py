@@ -9,15 +9,21 @@ from prep.errors import Damaged
 from prep.fields import Array, Size
 
 _WGS84_RADIUS, _WGS84_ECCENTRICITY2 = 6378137.0, 6.69437999014e-3
+_ROUNDING = 1e-5  # ARKit's poses end in 0.99999994, and a matrix that was inverted has few exact zeros
 
 
 def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Array:
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
 
 
+def _is_last_row(values: Array) -> bool:
+    """Whether four values are 0, 0, 0 and 1, but for rounding. No values at all pass too."""
+    return bool((np.abs(values - (0, 0, 0, 1)) < _ROUNDING).all())
+
+
 def checked(k: Array) -> Array:
     """Intrinsics that were read from a file."""
-    triangular = k.shape == (3, 3) and [k[1, 0], *k[2]] == [0, 0, 0, 1]
+    triangular = k.shape == (3, 3) and _is_last_row(np.array([k[1, 0], *k[2]]))
     if not triangular or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0:
         raise Damaged("not a matrix of intrinsics", str(k.tolist())[:120])
     return np.array(k, np.float64)
@@ -58,7 +64,7 @@ def pose(rotation: Array, position: Sequence[float] | Array) -> Array:
 
 def rigid(matrix: Array) -> Array:
     """A rotation and a translation that were read from a file, as 3x4 or 4x4."""
-    if matrix.shape in ((3, 4), (4, 4)) and np.isfinite(matrix).all() and matrix[3:].tolist() in ([], [[0, 0, 0, 1]]):
+    if matrix.shape in ((3, 4), (4, 4)) and np.isfinite(matrix).all() and _is_last_row(matrix[3:]):
         rotation = matrix[:3, :3]
         if np.abs(product(rotation, rotation.T) - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0:
             return pose(rotation, matrix[:3, 3])

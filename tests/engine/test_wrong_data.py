@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import types
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,8 @@ FAULTS = {
     "infinite depth": {"depth": np.float32([[0.5, np.inf, 0.5]])},
 }
 
+ROUNDED = {"pose": TURN * [[1], [1], [1], [0.99999994]], "intrinsics": K + 1e-14}
+
 
 @dataclass(frozen=True)
 class Faulty(Recipe):
@@ -49,16 +52,17 @@ class Faulty(Recipe):
         return Dataset(stored, Depth(self.scale), (4, 4), (4, 4))
 
     def scan(self, raw):
-        return (Item(id, id, "train", {}) for id in ("sound", "all unknown", *FAULTS))
+        return (Item(id, id, "train", {}) for id in ("sound", "rounded", "all unknown", *FAULTS))
 
     def convert(self, files):
-        return SOUND | (FAULTS | {"all unknown": {"depth": np.full((1, 3), np.nan, np.float32)}}).get(files.id, {})
+        unknown = {"depth": np.full((1, 3), np.nan, np.float32)}
+        return SOUND | (FAULTS | {"rounded": ROUNDED, "all unknown": unknown}).get(files.id, {})
 
 
 @pytest.mark.parametrize(("curve", "also"), [("linear", []), ("none", ["metres for 0..1"])])
 def test_impossible_cameras_and_depth_are_rejected(run, curve, also):
     summary = run(Faulty, curve=curve, max_rejected=1).manifest.summary
-    assert prep.open("toy.zarr").ids == ["all unknown", *also, "sound"]
+    assert prep.open("toy.zarr").ids == ["all unknown", *also, "rounded", "sound"]
     assert sum(entry["count"] for entry in summary["rejected"].values()) == len(FAULTS) - len(also)
 
 
@@ -91,6 +95,9 @@ IMPORTS = {
     "constant": ("from NAME.units import METRES", "METRES", "pass"),
     "indirect": ("from NAME import reader", "reader.metres()", "pass"),
     "late": ("", "units.METRES", "from NAME import units"),
+    "computed": ("import importlib; UNITS = 'NAME.units'", "importlib.import_module(UNITS).METRES", "pass"),
+    "by_file": ("import runpy; METRES = runpy.run_path('FOLDER/units.py')['METRES']", "METRES", "pass"),
+    "late_path": ("import sys", "units.METRES", "sys.path.append('FOLDER'); import units"),
 }
 
 
@@ -100,7 +107,7 @@ def test_an_edit_to_an_imported_module_converts_again(run, site, how):
     (package := folder / f"lab_{how}").mkdir()
     (package / "__init__.py").touch()
     (package / "reader.py").write_text("from .units import METRES\ndef metres(): return METRES")
-    Path("mine.py").write_text(recipe(*IMPORTS[how]).replace("NAME", package.name))
+    Path("mine.py").write_text(recipe(*IMPORTS[how]).replace("NAME", package.name).replace("FOLDER", str(package)))
     for value, worked in ((3, 16), (3, 0), (5, 16)):
         (package / "units.py").write_text(f"METRES = {value}")
         importlib.invalidate_caches()
@@ -120,6 +127,32 @@ def test_a_class_whose_helper_was_edited_and_not_reloaded_is_refused(run, site):
     for name in ("lab_units", "lab_recipe"):
         module = importlib.reload(sys.modules[name])
     assert run(module.Toy, scheduler=scheduler).worked == 16 and metres() == {55}
+
+
+@pytest.mark.parametrize("reloaded", ["", "units", "recipe", "units recipe", "units reader"])
+def test_an_edit_before_the_first_run_is_refused_until_all_is_reloaded(run, site, reloaded):
+    (folder, scheduler), lab = site, f"lab{len(reloaded)}{reloaded[-1:]}"
+    (folder / f"{lab}units.py").write_text("METRES = 3")
+    (folder / f"{lab}reader.py").write_text(f"from {lab}units import METRES")
+    (folder / f"{lab}recipe.py").write_text(recipe(f"from {lab}reader import METRES", "METRES"))
+    importlib.invalidate_caches()
+    module = importlib.import_module(f"{lab}recipe")
+    (folder / f"{lab}units.py").write_text("METRES = 55")
+    for name in reloaded.split():
+        importlib.reload(sys.modules[lab + name])
+    with pytest.raises(prep.PrepError, match="old code would run"):
+        run(module.Toy, scheduler=scheduler)
+    for name in ("units", "reader", "recipe"):
+        importlib.reload(sys.modules[lab + name])
+    assert run(module.Toy, scheduler=scheduler).worked == 16 and metres() == {55}
+
+
+def test_a_notebooks_constants_count_in_its_recipes_version(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "notebook", notebook := types.ModuleType("notebook"))
+    exec(recipe("def distance(): return METRES", "distance()"), vars(notebook))
+    for value, worked in ((3, 16), (3, 0), (5, 16)):
+        notebook.METRES = value
+        assert run(notebook.Toy).worked == worked and metres() == {value}
 
 
 def test_reconvert_takes_in_a_change_that_prep_cannot_see(cli, raw, scheduler, tmp_path):
