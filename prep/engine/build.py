@@ -1,6 +1,7 @@
 """Bringing a store up to date with its raw data, converting only what has to be."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import math
@@ -33,11 +34,13 @@ from prep.store.receipt import Receipt
 def _settings_keys(header: Mapping[str, Any], plan: Plan) -> list[str]:
     """Shards made under equal settings from equal files are equal. The first key names this run's settings.
 
-    The second is theirs in a store from before the recipe gained the options that are now unset.
+    The others are theirs in a store from before the recipe had `split_options`, or the options that are now unset.
     """
-    given = {name: value for name, value in header["options"].items() if value is not None or name == "max_side"}
+    options = header["options"]
+    usual = options | {name: getattr(type(plan.recipe), name) for name in plan.recipe.split_options}
+    given = {name: value for name, value in options.items() if value is not None or name == "max_side"}
     rest = header["depth"], plan.dataset.tile, plan.dataset.largest
-    texts = (json.dumps((header["recipe"], options, *rest), sort_keys=True) for options in (header["options"], given))
+    texts = (json.dumps((header["recipe"], each, *rest), sort_keys=True) for each in (usual, options, given))
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
 
 
@@ -98,12 +101,11 @@ class Build:
     def run(self, plan: Plan, header: Mapping[str, Any], options: cluster.ClusterOptions) -> int:
         """Returns how many samples it had to convert."""
         converted = self._update(plan, header, options)
-        if not self._workspace.protected(self._listed):
-            store = self._workspace.store
-            self._destination.remember(store)
+        store = None if self._workspace.protected(self._listed) else self._workspace.store
+        self._destination.write(self.after, store)
+        if store:
             memo.write(store, memo.ARCHIVES, self._scratch.index.to_plain())
             memo.write(store, memo.UNCHANGED, sorted(self._unchanged.confirmed))
-        self._destination.write(self.after)
         return converted
 
     def _update(self, plan: Plan, header: Mapping[str, Any], options: cluster.ClusterOptions) -> int:
@@ -196,8 +198,16 @@ class Build:
         # Moving samples to other splits takes --overwrite too, and is no reason to try the rejected ones again.
         retry = self._may.overwrite and not (self.before and guards.moved(self.before, plan))
 
+        def lacks_masks(staged: Receipt) -> bool:
+            """Whether a staged shard has other masks than the finished store now has for its samples."""
+            if staged.notes["masks"] == (masks and masks.record):
+                return False
+            return bool(staged.notes["masks"]) or not masked().isdisjoint(resume.rows_of(staged).values())
+
+        masked = functools.cache(lambda: resume.mask_shards(self._finished).keys())
+
         def reusable(shelf: resume.Shelf, receipt: Receipt, members: resume.Members) -> bool:
-            if reconverting if shelf is finished else receipt.notes["masks"] != (masks and masks.record):
+            if reconverting if shelf is finished else lacks_masks(receipt):
                 return False
             if not shelf.whole(receipt) or (retry and resume.has_rejected(receipt)):
                 return False

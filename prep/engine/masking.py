@@ -115,7 +115,7 @@ def add_masks(
             "masks. To make some anyway, give --classes."
         )
     settings = Settings(tuple(attributes["terrain_classes"]) if classes is None else classes, threshold, margin)  # type: ignore[arg-type]
-    exported = destination.Destination(destination.locate(manifest, place), place, overwrite)
+    exported = destination.Destination(manifest, place, overwrite)
     model = fetch(None if weights is None else str(weights), class_names)
     settings = model.resolve(settings, chosen=classes is not None)
     wanted = {"weights": model.name, "weights_digest": model.digest, "version": VERSION, **vars(settings)}
@@ -130,8 +130,7 @@ def add_masks(
         if Receipt.shards_among(listed) != list(shelf.receipts) or not inventory.sizes_match(shelf.sizes, others):
             raise DamagedStore(f"{place} is damaged. See `prep verify`, and repair it with `prep run --overwrite`.")
         counts = {shard: n for shard, receipt in shelf.receipts.items() if (n := _unmasked(receipt, wanted, shelf))}
-        known = {key: before.summary[key] for key in ("recipe", "options", "limit", "splits_from")}
-        exported.check(before, known | {"digest": before.summary["digest"]} if counts else before.summary)
+        exported.check(before, before.summary | {"masks": wanted} if counts else before.summary)
         staging = Shelf(workspace.staging)
         # The masks that an interrupted run has made for the store as it still is.
         begun = [
@@ -168,9 +167,7 @@ def add_masks(
             workspace.publish(receipts, linked, assembly.files(attributes["build"]), listed)
         if not lost:
             workspace.discard_staging()
-        if not workspace.protected(listed):
-            exported.remember(workspace.store)
-        exported.write(after)
+        exported.write(after, None if workspace.protected(listed) else workspace.store)
         return Result.of(place, workspace.store, exported.path, before, after, sum(counts.values()), start)
 
 

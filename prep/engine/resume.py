@@ -56,10 +56,15 @@ def has_rejected(receipt: Receipt) -> bool:
     return bool(len(with_status(receipt.table, "rejected")))
 
 
+def mask_shards(finished: Shelf | None) -> dict[str, int]:
+    """The shard of each sample in those of the finished store that hold masks."""
+    receipts = finished.receipts.values() if finished else ()
+    return {id: r.shard for r in receipts if "terrain" in field_names(r.table) for id in r.table["id"].to_pylist()}
+
+
 def with_masks(jobs: list[Job], finished: Shelf | None) -> list[Job]:
     """The jobs, each knowing where the finished store keeps the masks of its samples."""
-    receipts = finished.receipts.values() if finished else ()
-    homes = {id: r.shard for r in receipts if "terrain" in field_names(r.table) for id in r.table["id"].to_pylist()}
+    homes = mask_shards(finished)
     return [job._replace(masked=tuple({homes[i.id] for i in job.items.values() if i.id in homes})) for job in jobs]
 
 

@@ -145,7 +145,7 @@ def run(
 
         if dry_run:
             return estimate(make_plan(), cluster)
-        exported = destination.Destination(manifest_path, store, overwrite)
+        exported = destination.Destination(manifest, store, overwrite)
         for root in roots:
             Source.check_exists(root)
         workspace.check_is_store()

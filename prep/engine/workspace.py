@@ -71,11 +71,14 @@ class Workspace:
         if not self.local or not os.path.isdir(place):
             return
         # A bind mount from the same disk shows only in the system's table.
-        if os.path.ismount(place) or place in {each.mountpoint for each in psutil.disk_partitions(all=True)}:
+        mounts = {each.mountpoint for each in psutil.disk_partitions(all=True)}
+        if os.path.ismount(place) or place in mounts:
             raise PrepError(
                 f"{place} is a mount point, which cannot be renamed, and prep puts a store in place by renaming. "
                 f"Use a folder inside the mount, such as --out {place}/store.zarr."
             )
+        if inner := [mount for mount in mounts if mount.startswith(f"{place}/")]:
+            raise PrepError(f"{inner[0]} is a mount point, which replacing {place} would empty. Unmount it first.")
 
     def protected(self, listed: Collection[str] | None) -> str | None:
         """A part of the store that may not be written. Its mode binds root too: it is what the owner wants."""

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from prep.errors import DamagedStore, PrepError
-from prep.locations import Location, absolute, default_manifest, is_url
+from prep.locations import Location, absolute, default_manifest, default_store, is_url
 from prep.manifest import record
 from prep.manifest.record import Manifest
-from prep.store import memo
+from prep.store import inventory, memo, metadata
 from prep.store.folder import Folder, LocalFolder
 
 
@@ -22,9 +22,37 @@ def _real(store: str) -> str:
     return store if is_url(store) else os.path.realpath(store)
 
 
-def _owner(store: str, path: Path) -> str:
-    """Names the store as seen from its manifest, which stays the same in another checkout, and gives no path away."""
-    return _hashed(store if is_url(store) else os.path.relpath(_real(store), os.path.realpath(path.parent)))
+def _homes(store: str, path: Path) -> list[str]:
+    """The path from a manifest to its store, as the user spells it and past any links.
+
+    It is the same in another checkout. Its hash, which gives no path away, is the manifest's owner.
+    """
+    if is_url(store):
+        return [store]
+    return [os.path.relpath(spelt(store), spelt(path.parent)) for spelt in (os.path.abspath, os.path.realpath)]
+
+
+def _is_other_store(place: str, store: str) -> bool:
+    return _real(place) != _real(store) and Folder.at(place).exists(metadata.ROOT)
+
+
+def _claim(store: str, path: Path, found: Manifest | None) -> str | None:
+    """The home under which the store owns the manifest `found` at `path`, if it does."""
+    if not (found and found.owner):
+        return None
+    homes = _homes(store, path)
+    if own := [home for home in homes if _hashed(home) == found.owner]:
+        return own[0]
+    # A store that has moved keeps its manifest. A copy, whose original is still there, does not.
+    earlier: str = (memo.read(Folder.at(store), memo.MANIFEST) or {}).get("home", "")
+    if _hashed(earlier) != found.owner or is_url(earlier):
+        return None
+    places = [
+        os.path.normpath(os.path.join(spelt(path.parent), earlier)) for spelt in (os.path.abspath, os.path.realpath)
+    ]
+    if _real(store) in map(_real, places):
+        return earlier
+    return None if any(_is_other_store(place, store) for place in places) else homes[0]
 
 
 def _existing(path: Path) -> Manifest | None:
@@ -43,14 +71,20 @@ def locate(chosen: Location | None, store: str) -> Path:
         if is_url(absolute(chosen)):
             raise PrepError("--manifest must be a local file. The store holds a copy of it, wherever the store lies.")
         return Path(chosen).expanduser()
-    if remembered := memo.read(Folder.at(store), memo.MANIFEST):
-        path = Path(os.path.normpath(os.path.join("" if is_url(store) else _real(store), remembered["path"])))
-        # A store that was copied or moved has no claim to that file, unless the file moved with it.
-        if remembered["store"] == _hashed(_real(store)) or (
-            (found := _existing(path)) and found.owner == _owner(store, path)
-        ):
-            return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    return default_manifest(store)
+    return _remembered(store) or default_manifest(store)
+
+
+def _remembered(store: str) -> Path | None:
+    remembered = memo.read(Folder.at(store), memo.MANIFEST)
+    if not remembered or not remembered["paths"]:
+        return None
+    bases = "" if is_url(store) else _real(store), ""
+    paths = [Path(os.path.abspath(os.path.join(*parts))) for parts in zip(bases, remembered["paths"], strict=True)]
+    # It may have been deleted, or be in conflict. An object store is also reached from machines that never had it.
+    unmoved = remembered["store"] == _hashed(_real(store)) and (paths[0].parent.is_dir() or not is_url(store))
+    if not unmoved:
+        paths = [path for path in paths if _claim(store, path, _existing(path))]
+    return next((path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths), None)
 
 
 def _settings(summary: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,8 +102,11 @@ def _total(summary: Mapping[str, Any]) -> int:
 class Destination:
     """The file that a run will write its manifest to. Making one checks that it can be written, before any work."""
 
-    def __init__(self, path: Path, store: str, overwrite: bool) -> None:
-        self.path, self._store, self._overwrite = path, store, overwrite
+    def __init__(self, chosen: Location | None, store: str, overwrite: bool) -> None:
+        self.path = path = locate(chosen, store)
+        self._store, self._overwrite = store, overwrite
+        # For an older store, the default only guesses that this is its project's folder.
+        self._certain = bool(chosen or _remembered(store) or not Folder.at(store).exists(inventory.NAME))
         if path.is_dir():
             raise PrepError(f"--manifest {path} is a folder. Give the name of a .json file.")
         if path.exists() and (data := record.read_file(path)) and b'"source_digest"' not in data:
@@ -77,6 +114,16 @@ class Destination:
         parent = next(folder for folder in path.absolute().parents if folder.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise PrepError(f"Cannot write the manifest {path}: {parent} is not a writable folder. See --manifest.")
+
+    def _is_unclaimed(self, found: Manifest) -> bool:
+        """Whether a manifest names no owner, as those of release 0.1.0 do, and is not that of the default store."""
+        if found.owner:
+            return False
+        usual = absolute(default_store(self.path.stem))
+        if _real(str(default_manifest(usual))) != _real(str(self.path)) or not _is_other_store(usual, self._store):
+            return True
+        theirs = metadata.read_attributes(Folder.at(usual)) or {}
+        return bool(theirs.get("digest") != found.summary["digest"])
 
     def check(self, before: Manifest | None, expected: Mapping[str, Any], planned: int | None = None) -> None:
         """Refuse to replace a manifest that describes another store, or other options.
@@ -86,42 +133,46 @@ class Destination:
         """
         if self._overwrite or not (found := _existing(self.path)):
             return
-        old, owned = found.summary, found.owner == _owner(self._store, self.path)
+        old, owned, unclaimed = found.summary, _claim(self._store, self.path, found), self._is_unclaimed(found)
         was, now = _settings(old), _settings(expected)
-        # Release 0.1.0 named no owner, so its manifests are known by their content.
-        unowned_copy = not found.owner and before and before.summary["digest"] == old["digest"]
-        if before and _settings(before.summary) == was and (owned or unowned_copy):
+        if (
+            before
+            and _settings(before.summary) == was
+            and (owned or (unclaimed and before.summary["digest"] == old["digest"]))
+        ):
             return
+        what = f"another store, of {old['samples']:,} samples"
         if changed := [name for name in was | now if was.get(name) != now.get(name)]:
             what = "other options (" + ", ".join(f"{n} {was.get(n)} and not {now.get(n)}" for n in changed) + ")"
         elif owned:
             return
-        else:
-            fits = planned is None or old["samples"] <= planned <= _total(old)
-            if "digest" in expected:
-                whole = found.owner and "samples" in expected
-                fits = old == expected if whole else old["digest"] == expected["digest"]
-            if fits:
-                return
-            what = f"another store, of {old['samples']:,} samples"
+        elif planned is not None and old["splits_from"] != expected["splits_from"]:
+            what = f"a store with other splits ({old['splits_from']}, and not {expected['splits_from']})"
+        elif expected.get("masks") not in (None, old["masks"]) and not unclaimed:
+            what = "another store, which lacks these masks"
+        elif expected.get("digest", old["digest"]) == old["digest"] and (
+            planned is None or old["samples"] <= planned <= _total(old)
+        ):
+            return
         raise PrepError(
             f"{self.path} describes {what}. Give --manifest another file for {self._store}, or --overwrite to replace "
             "this one. Work that is done is kept."
         )
 
-    def write(self, manifest: Manifest) -> None:
-        """Write the manifest, unless the file has it already."""
-        owner, found = _owner(self._store, self.path), _existing(self.path)
-        if found != manifest or (self._overwrite and found.owner != owner):
+    def write(self, manifest: Manifest, store: Folder | None) -> None:
+        """Write the manifest, unless the file is that of an equal store, and have any `store` remember the file."""
+        found = _existing(self.path)
+        home = _claim(self._store, self.path, found)
+        if not home and (not found or self._overwrite or self._is_unclaimed(found)):
+            home = _homes(self._store, self.path)[0]
+        if home and not (found and found == manifest and found.owner == _hashed(home)):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             folder = LocalFolder(str(self.path.parent.absolute()))
-            if found and found.summary == manifest.summary and found.owner and not self._overwrite:
-                owner = found.owner  # an equal store takes no manifest over
-            for name, data in manifest.files(self.path.name, owner).items():
+            for name, data in manifest.files(self.path.name, _hashed(home)).items():
                 folder.write(name, data)
-
-    def remember(self, store: Folder) -> None:
-        """Make this the store's manifest for later commands."""
-        path = os.path.join(os.path.realpath(self.path.parent), self.path.name)
-        relative = os.path.relpath(path, os.getcwd() if is_url(self._store) else _real(self._store))
-        memo.write(store, memo.MANIFEST, {"path": relative, "store": _hashed(_real(self._store))})
+        if store:
+            # From the store, and from the current folder, for when only one of the two moves with the manifest.
+            path = os.path.join(os.path.realpath(self.path.parent), self.path.name)
+            paths = [path if is_url(self._store) else os.path.relpath(path, _real(self._store)), os.path.relpath(path)]
+            place = _hashed(_real(self._store))
+            memo.write(store, memo.MANIFEST, {"paths": paths * self._certain, "store": place, "home": home or ""})

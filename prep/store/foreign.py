@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from prep.errors import PrepError
 from prep.store.metadata import RECORDS
@@ -52,11 +53,15 @@ def check_movable(store: str, listed: Collection[str] | None) -> None:
 
 def carry(store: str, listed: Collection[str] | None, successor: str) -> None:
     """Give the successor the store's hidden files, links and empty folders."""
+    made: list[Path] = []
     for name in entries(store, listed):
         old, new = f"{store}/{name}", f"{successor}/{name}"
-        os.makedirs(os.path.dirname(new), exist_ok=True)
-        if os.path.isdir(old) and not os.path.islink(old):
-            os.makedirs(new, exist_ok=True)
+        is_folder = os.path.isdir(old) and not os.path.islink(old)
+        for folder in [*reversed(Path(name).parents), *[Path(name)] * is_folder]:
+            if not os.path.isdir(Path(successor, folder)):
+                os.mkdir(Path(successor, folder), 0o700)
+                made.append(folder)
+        if is_folder:
             continue
         if os.path.lexists(new):
             raise PrepError(f"{old} has a name that the new store needs. Move it out, and run the same command again.")
@@ -64,3 +69,5 @@ def carry(store: str, listed: Collection[str] | None, successor: str) -> None:
             os.link(old, new, follow_symlinks=False)
         except OSError:
             shutil.copy2(old, new, follow_symlinks=False)
+    for folder in reversed(made):
+        shutil.copymode(Path(store, folder), Path(successor, folder))

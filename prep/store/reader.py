@@ -73,7 +73,7 @@ class Store:
         self.depth = Depth.from_json(self.attributes["depth"]) if self.attributes["depth"] else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.location, self.attributes["checksum"])
+        return _reopened, (self.location, self.attributes["checksum"], dict(self._snapshot.tokens))
 
     def __repr__(self) -> str:
         return f"<prep store {self.location}: {len(self):,} samples of {', '.join(self.fields)}>"
@@ -196,10 +196,11 @@ def _replaced(location: str) -> PrepError:
     return PrepError(f"{location} has been replaced or removed since it was opened. Open it again.")
 
 
-def _reopened(location: str, checksum: str) -> Store:
+def _reopened(location: str, checksum: str, tokens: dict[str, object]) -> Store:
     store = Store(location)
     if store.attributes["checksum"] != checksum:
         raise _replaced(location)
+    store._snapshot.tokens |= tokens  # as an upload may have replaced shards, and not yet the metadata
     return store
 
 

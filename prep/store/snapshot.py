@@ -15,7 +15,7 @@ class Snapshot:
         self.listed: dict[str, Fingerprint] = {}
         with contextlib.suppress(DamagedStore):  # the samples can be read without it
             self.listed = inventory.read(folder)
-        self._tokens = folder.change_tokens([name for name in self.listed if "/c." in name])
+        self.tokens = folder.change_tokens([name for name in self.listed if "/c." in name])
 
     def unchanged(self, name: str) -> bool:
         """After a read from this file, whether the read holds. If not, the file is an equal copy: read it again.
@@ -26,10 +26,10 @@ class Snapshot:
         with contextlib.suppress(FileNotFoundError):
             size, token = self._folder.status(name)
             if not expected or size == expected.size:
-                if self._tokens.setdefault(name, token) == token:
+                if self.tokens.setdefault(name, token) == token:
                     return True
                 if expected and self._folder.matches(name, expected):
-                    self._tokens[name] = token
+                    self.tokens[name] = token
                     return False
         raise DamagedStore(
             f"{name} has been replaced or changed. If the store is being copied, open it again afterwards"

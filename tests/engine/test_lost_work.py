@@ -61,6 +61,15 @@ def test_an_idle_rerun_leaves_the_unfinished_work_of_other_options(run, interrup
     assert run(far=50, overwrite=True).worked < 16
 
 
+def test_masks_between_an_interruption_and_its_resume_void_no_shard(run, interrupt, scheduler):
+    run(limit=4)
+    interrupt()
+    waiting = 12 - 4 * len(list(Path("toy.zarr.prep-build/_prep").glob("shard-*.parquet")))
+    prep.add_masks("toy.zarr", scheduler=scheduler, quiet=True)
+    result = run()
+    assert result.worked == waiting and result.manifest.summary["fields"]["terrain"] == 4
+
+
 def test_an_interrupted_reconversion_is_neither_lost_nor_forgotten(run, interrupt):
     run()
     interrupt(reconvert=True)
@@ -111,6 +120,7 @@ def test_the_users_additions_to_a_store_are_kept(run, raw, scheduler, tmp_path):
     run()
     store = Path("toy.zarr")
     (store / ".git/refs").mkdir(parents=True)
+    (store / ".git").chmod(0o750)
     files = {".gitattributes": "* filter=lfs", ".git/config": "[core]", "rgb/.keep": ""}
     links = {"source": str(raw), "notes.md": "../notes.md", "loop": "loop", "rgb/licence": __file__}
     for name, text in files.items():
@@ -127,6 +137,7 @@ def test_the_users_additions_to_a_store_are_kept(run, raw, scheduler, tmp_path):
         toy.write(raw, scene)
         assert run().worked == 4
         assert {name: (store / name).read_text() for name in files} == files and (store / ".git/refs").is_dir()
+        assert (store / ".git").stat().st_mode & 0o777 == 0o750
         assert {name: os.readlink(store / name) for name in links} == links
         group = zarr.open_group(store, mode="r")
         assert group.attrs["licence"] == "CC BY, é" and group["depth"].attrs["unit"] == {"of": "mine"}

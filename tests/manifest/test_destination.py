@@ -79,3 +79,17 @@ def test_a_new_checkout_rebuilds_its_manifest_but_not_with_other_options(run, ra
         run(limit=2)
     toy.write(raw, "e")
     assert run().manifest == Manifest.load("manifests/toy.json")
+
+
+@pytest.mark.parametrize("manifest", [None, "mine.json"])
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_store_that_moves_keeps_its_manifest(run, raw, manifest, linked):
+    path = run(out="data/toy.zarr", manifest=manifest).manifest_path
+    Path("far").mkdir()
+    moved = Path("data").rename("far/disk")
+    if linked:
+        Path("data").symlink_to(moved)
+    for scene in "ef":
+        toy.write(raw, scene)
+        result = run(out="data/toy.zarr" if linked else moved / "toy.zarr")
+        assert result.manifest_path == path and Manifest.load(path) == result.manifest

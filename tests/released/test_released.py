@@ -64,11 +64,11 @@ def test_sources_with_new_stamps_are_converted_once_and_the_store_stays(rerun):
 
 
 def test_a_rerun_with_the_same_splits_keeps_the_store_and_its_masks(rerun, scheduler):
-    store, manifest = prep.open("stores/geopose3k.zarr"), Path("manifests/geopose3k.samples.parquet").read_bytes()
+    store, manifest = prep.open("stores/geopose3k.zarr"), Manifest.load("manifests/geopose3k.json")
     result = rerun("geopose3k")
     assert result.worked == 0 and not result.difference and len(list(store)) == 3
     assert prep.add_masks("stores/geopose3k.zarr", scheduler=scheduler, quiet=True).worked == 0
-    assert Path("manifests/geopose3k.samples.parquet").read_bytes() == manifest
+    assert Manifest.load("manifests/geopose3k.json") == manifest
     assert_whole("geopose3k")
 
 
@@ -81,3 +81,38 @@ def test_the_upgrade_step_moves_samples_and_converts_none(name, rerun, scheduler
     assert_whole(name)
     assert prep.verify(f"stores/{name}.zarr", scheduler=scheduler, quiet=True).ok
     assert not rerun(name).difference
+
+
+@pytest.mark.parametrize("claimed", [False, True], ids=["default store", "after a rerun"])
+def test_a_copy_does_not_take_the_originals_manifest(rerun, scheduler, monkeypatch, claimed):
+    if claimed:
+        rerun("megadepth")
+    else:
+        monkeypatch.setenv("PREP_DATA", ".")
+    shutil.copytree("stores/megadepth.zarr", "copy/megadepth.zarr")
+    with pytest.raises(prep.PrepError, match="describes other options"):
+        prep.run("megadepth", "raw/megadepth.zip", "copy/megadepth.zarr", limit=99, scheduler=scheduler, quiet=True)
+    assert Manifest.load("manifests/megadepth.json").summary["limit"] is None
+
+
+def test_a_run_from_another_folder_does_not_bind_the_store_to_it(rerun, scheduler, monkeypatch):
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    for _ in "12":
+        prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", scheduler=scheduler, quiet=True)
+    monkeypatch.chdir("..")
+    assert rerun("megadepth").manifest_path == Path("manifests/megadepth.json")
+
+
+def test_a_new_checkout_learns_of_the_new_splits_before_any_work():
+    shutil.rmtree("stores")
+    with pytest.raises(prep.PrepError, match=r"other splits.*--overwrite"):
+        prep.run("sintel", "raw/sintel.zip", "stores/sintel.zarr", scheduler="tcp://127.0.0.1:1", quiet=True)
+
+
+def test_an_equal_store_elsewhere_leaves_a_masked_manifest_as_it_is(rerun, scheduler):
+    rerun("geopose3k")
+    prep.run("geopose3k", "raw/geopose3k.zip", "other/geopose3k.zarr", scheduler=scheduler, quiet=True)
+    assert "terrain" in Manifest.load("manifests/geopose3k.json").summary["fields"]
+    with pytest.raises(prep.PrepError, match="lacks these masks"):
+        prep.add_masks("other/geopose3k.zarr", threshold=0.123, scheduler="tcp://127.0.0.1:1", quiet=True)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -74,6 +75,18 @@ def test_a_reader_open_while_its_files_are_overwritten_never_mixes_the_two(run, 
     for reader in (store, prep.open("toy.zarr")):
         with pytest.raises(prep.PrepError, match=r"replaced|checksum"):
             reader.read(15, ["rgb"])
+
+
+def test_a_reader_that_is_unpickled_during_an_upload_never_mixes_the_two(run, raw):
+    run()
+    pickled = pickle.dumps(prep.open("toy.zarr"))
+    (raw / "d/003.photo").write_text(str(1000 * ord("d") + 3 + 63))  # other noise, of the same size
+    run(out="next.zarr")
+    old, new = (Path(store, "rgb/c.3.0.0.0") for store in ("toy.zarr", "next.zarr"))
+    assert old.stat().st_size == new.stat().st_size
+    shutil.copyfile(new, old)
+    with pytest.raises(prep.PrepError, match="replaced"):
+        pickle.loads(pickled).read(15, ["rgb"])
 
 
 def test_a_newer_format_is_refused(run):
