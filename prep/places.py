@@ -19,7 +19,7 @@ def split_by_scene(scene: str) -> str:
 class Places:
     """Which place each scene of a dataset shows, and which split each place is in.
 
-    `splits` lists places by split. The first group of `pattern`, searched for in a scene's name, is its place; without
+    `splits` lists places by split. The group of `pattern` that matches in a scene's name is its place; without
     a match, the scene is a place of its own. `same` joins further names to a place. Recipes that read the same
     recordings name one `dataset`, so that `prep verify` compares their places.
     """
@@ -31,7 +31,7 @@ class Places:
 
     def of(self, scene: str) -> str:
         match = re.search(self.pattern, scene.lower()) if self.pattern else None
-        name = match[1] if match else scene
+        name = match[match.lastindex or 0] if match else scene
         return self.same.get(name, name)
 
     def split(self, scene: str) -> str:

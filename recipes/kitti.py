@@ -10,7 +10,7 @@ from prep import fields
 from prep.errors import PrepError
 from prep.fields import Array, Sample, Size
 from prep.formats import images, text
-from prep.formats.kitti import DATE, PLACES, Calibration, split_of
+from prep.formats.kitti import DATE, PLACES, VAL_DRIVES, Calibration, describe_splits, split_of
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
@@ -39,6 +39,18 @@ def find(raw: Source, folder: str, stem: str, *suffixes: str) -> dict[str, File]
     return {key.lower(): file for files in found for key, file in files.items()}
 
 
+def own_val(raw: Source) -> set[str]:
+    """The drives, other than the official ones, whose depth the user keeps in a folder `val`. They stay held out."""
+
+    def under(folder: str, inside: bool) -> set[str]:
+        found = raw.find(rf"{folder}/{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=inside)
+        return {key.partition("/")[0].lower().removesuffix("_sync") for key in found}
+
+    # A --raw that is itself called val may hold any drives, unless others lie in a folder `train`.
+    others = under("val", inside=False) - VAL_DRIVES
+    return others if not others or under("train", inside=False) else under("val", inside=True) - VAL_DRIVES
+
+
 @dataclass(frozen=True)
 class Kitti(Recipe):
     """KITTI: driving scenes with sparse laser depth, from both colour cameras.
@@ -51,6 +63,7 @@ class Kitti(Recipe):
     layout = "{train,val}/<drive>/proj_depth/groundtruth/image_02/<frame>.png and <drive>/image_02/data/<frame>.png"
     memory = 5e8
     places = PLACES
+    split_options = ("protocol",)
 
     near: Annotated[float, Option("Depth that maps to 0, in metres.")] = 0.0
     far: Annotated[float, Option("Depth that maps to 1, in metres. Most other work uses 80.")] = 20_000.0
@@ -63,7 +76,7 @@ class Kitti(Recipe):
         return Curve("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
-        splits = "official val drives" + (", with the Eigen test drives as test" if self.protocol == "eigen" else "")
+        splits = describe_splits(own_val(raw), self.protocol == "eigen")
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS)
         return Dataset(stored, Depth(self.scale), (376, 1242), (752, 2484), splits)
 
@@ -75,9 +88,7 @@ class Kitti(Recipe):
             if split and official.setdefault(drive, split[0]) != split[0]:
                 raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
             maps[f"{drive}/{camera}/{frame}"] = file
-        # Many keep their drives in no such folder, or all in `train`. One that they put under `val` stays held out.
-        in_val = raw.find(rf"val/{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=True)
-        held_out = {key.partition("/")[0].lower() for key in in_val}
+        held_out = own_val(raw)
         photos = find(raw, rf"{DRIVE}/image_(0[23])/data", r"(\d+)", "jpe?g", "png")
         days = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
         for key in maps | photos:
@@ -99,8 +110,7 @@ class Kitti(Recipe):
             yield Item(id, drive, self._split(drive, held_out), files)
 
     def _split(self, drive: str, held_out: set[str]) -> str:
-        split = split_of(drive.removesuffix("_sync"), self.protocol == "eigen")
-        return "val" if split == "train" and drive in held_out else split
+        return split_of(drive.removesuffix("_sync"), self.protocol == "eigen", held_out)
 
     def convert(self, files: Files) -> Sample:
         depth = self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)

@@ -8,7 +8,7 @@ from prep import fields
 from prep.errors import PrepError
 from prep.fields import Sample
 from prep.formats import images, kitti_rig
-from prep.formats.kitti import DATE, PLACES, split_of
+from prep.formats.kitti import DATE, PLACES, describe_splits, split_of
 from prep.geometry import matching
 from prep.geometry.curves import Depth
 from prep.geometry.resample import size_of
@@ -16,7 +16,7 @@ from prep.geometry.undistort import undistorted
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import Source
 
-from .kitti import find
+from .kitti import find, own_val
 
 PAIRS = {"colour": ("02", "03"), "grey": ("00", "01")}
 MOST_KEYPOINTS = fields.MATCHES.most - 192  # SIFT also keeps the points that tie with its last
@@ -51,14 +51,14 @@ class KittiStereo(Recipe):
     def describe(self, raw: Source) -> Dataset:
         stereo = (field for field in fields.STEREO if self.keypoints or field != fields.MATCHES)
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *stereo)
-        splits = "official val drives, with the Eigen test drives as test, and Stereo 2015 by its drives"
+        splits = f"{describe_splits(own_val(raw))}, and Stereo 2015 by its drives"
         tile = (512, 1392) if raw.find(r"([^/]+_extract/image_0\d)/data", r"(\d+)\.png") else (376, 1242)
         return Dataset(stored, Depth(self.scale), tile, (1024, 2784), splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         folder = rf"({DATE}_drive_\d+_(?:sync|extract))"
         lefts, rights = (find(raw, f"{folder}/image_{c}/data", r"(\d+)", "jpe?g", "png") for c in PAIRS[self.cameras])
-        days = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
+        days, held_out = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt"), own_val(raw)
         for key, photo in (rights | lefts).items():
             drive, _, kind = key.partition("/")[0].rpartition("_")
             if not (calibration := days.get(key[:10])):
@@ -69,11 +69,11 @@ class KittiStereo(Recipe):
             # One name for both forms of a drive, and the one that the recipe `kitti` gives it.
             scene = f"{drive}_sync"
             files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
-            yield Item(key, scene, split_of(drive), files, kind)
+            yield Item(key, scene, split_of(drive, more_val=held_out), files, kind)
         if self.cameras == "colour":
-            yield from self._scan_2015(raw)
+            yield from self._scan_2015(raw, held_out)
 
-    def _scan_2015(self, raw: Source) -> Iterator[Item | Note]:
+    def _scan_2015(self, raw: Source, held_out: set[str]) -> Iterator[Item | Note]:
         lefts, rights, maps = (
             find(raw, f"(training|testing)/{folder}", r"(\d{6}_1[01])", "png")
             for folder in ("image_2", "image_3", "disp_occ_0")
@@ -85,7 +85,7 @@ class KittiStereo(Recipe):
                 yield Note("Stereo 2015 has no depth and no F without data_scene_flow_calib.zip. Download it.")
             files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
             drive = PLACES.of(scene.lower()).removesuffix("_sync")
-            split = split_of(drive) if key.lower().startswith("training") else "test"
+            split = split_of(drive, more_val=held_out) if key.lower().startswith("training") else "test"
             yield Item(key, scene, split, files | {"disparity": maps.get(key)}, "sync")
 
     def convert(self, files: Files) -> Sample:

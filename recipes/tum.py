@@ -23,9 +23,10 @@ _RECORDING = re.compile(rb"# file: '(\w+)\.bag'")
 _OFFICIAL = re.compile(r"(?:^|dataset_)freiburg[123](?![a-z\d])", re.IGNORECASE)
 FRAME, PER_METRE = (480, 640), 5000
 # Each camera stayed in one room, whose walls show behind all of its sequences. `fr1` is the papers' short form.
+# Bonn's sequences share one room too. In any other name, what follows the first number tells only the take.
 PLACES = Places(
     {"train": ("freiburg2",), "val": ("freiburg3",), "test": ("freiburg1",)},
-    pattern=r"(freiburg[123]|(?<![a-z])fr[123])(?!\d)",
+    pattern=r"^(?:.*?(freiburg[123]|(?<![a-z])fr[123])(?!\d)|(rgbd_bonn)_|(\D+?)[_ -]*\d)",
     same={f"fr{number}": f"freiburg{number}" for number in "123"},
 )
 # The download holds no intrinsics. These are fx, fy, cx, cy, and then k1, k2, p1, p2, k3.
@@ -109,7 +110,9 @@ class Tum(Recipe):
             track = tracks[sequence].read(trajectory) if sequence in tracks else Trajectory({})
             pairs = dict(associate(colour, depth, self.max_difference, self.offset))
             # One sequence, put or linked at data/raw/tum, has lost its name. The head of its list still has it.
-            title = listing.read(_RECORDING.search) if sequence == self.name else None
+            # Other recordings copy that head along with the format, so it does not outweigh --per-metre.
+            nameless = sequence == self.name and self.per_metre in (None, PER_METRE)
+            title = listing.read(_RECORDING.search) if nameless else None
             scene = title[1].decode() if title else sequence
             units.add(self._per_metre(scene))
             named = re.search("freiburg[123]", scene.lower())

@@ -68,6 +68,8 @@ def _headed(cells: list[str]) -> tuple[int, int] | None:
 def _unheaded(number: int, line: str, cells: list[str]) -> tuple[str, str]:
     """The name and the split: the first two cells, in either order."""
     cells = list(filter(None, cells))
+    if len(cells) == 3 and cells[0].isdigit() and not cells[1].isdigit() and cells[2].lower() in SPLITS:
+        del cells[0]  # the index that pandas writes
     known = [cell.lower() in SPLITS for cell in cells]
     if len(cells) < 2 or (not any(known[:2]) and len(cells) > 2):
         raise text.bad_line(number, [line], "a name and a split first, or a line of headings with `name` and `split`")
@@ -83,7 +85,7 @@ def _table_entries(lines: list[tuple[int, str]]) -> Iterator[tuple[str, str]]:
             lines = lines[position + 1 :]
             break
     for number, line in lines:
-        if not any(cells := _cells(line)):
+        if not any(cells := _cells(line)) or (number == 1 and line.startswith("sep=")):  # Excel's hint
             continue
         if not columns:
             yield _unheaded(number, line, cells)
@@ -97,6 +99,8 @@ def _entries(data: bytes) -> Iterator[tuple[str, str]]:
     if not data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         yield from _table_entries(list(text.lines(data, longest=text.LONGEST_ROW)))
         return
+    if data.count(b",") > text.LIST_LINES:
+        raise Damaged(f"over the limit of {text.LIST_LINES:,} names")
     # As pairs, since a dict would hide a name that is given twice.
     for key, value in json.loads(data, object_pairs_hook=list):
         yield from ((str(name), key) for name in value) if isinstance(value, list) else [(key, str(value))]

@@ -1,6 +1,7 @@
 """KITTI's calibration files, and the names of its drives."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -61,9 +62,17 @@ PLACES = Places(
 )
 
 
-def split_of(drive: str, eigen: bool = True) -> str:
+def split_of(drive: str, eigen: bool = True, more_val: Collection[str] = ()) -> str:
     """The split of a drive, named without _sync or _extract. With `eigen`, the Eigen test drives are held out."""
-    return "test" if eigen and drive in EIGEN_TEST_DRIVES else "val" if drive in VAL_DRIVES else "train"
+    if eigen and drive in EIGEN_TEST_DRIVES:
+        return "test"
+    return "val" if drive in VAL_DRIVES or drive in more_val else "train"
+
+
+def describe_splits(more_val: Collection[str], eigen: bool = True) -> str:
+    """The source of these splits, as a manifest names it. A rerun that changes it may move no sample unasked."""
+    val = " and ".join(["official val drives", *sorted(more_val)])
+    return val + (", with the Eigen test drives as test" if eigen else "")
 
 
 class Calibration:

@@ -1,31 +1,46 @@
 """Where the files of LandscapeAR's two layouts lie."""
 
+from prep.errors import PrepError
 from prep.source import File, Source
 
 # A scene is the innermost folder named like an official archive, or else the one that holds the renderer's output.
 _OFFICIAL = r"(?:(?:alps_[a-z_]+|andes_huascaran)_-?\d[^/]*|(?:yosemite|nepal)(?:_publish)?)(?=/)"
 _OTHER = rf"/(?!{_OFFICIAL})[^/]+"
-# Anyone may call a folder yosemite or nepal. As --raw itself, at which the matched path starts, it is a scene
-# only if it holds no scene of another name.
-_DISTANT = rf"(?:(?<!\A/)|(?!(?:yosemite|nepal)/(?!real$))){_OFFICIAL}"
+# Anyone may call a folder yosemite or nepal. As --raw itself, at which the matched path starts, it is surely the scene
+# only if no folder in it could be one.
+_SURE = rf"(?:(?<!\A/)|(?!(?:yosemite|nepal)/(?!real$|export/))){_OFFICIAL}"
+_OUTPUT = f"(?:/export)?{_OTHER}"
+_DEPTHS = r"(.+)_texture_depth\.txt\.gz", r"(.+)_texture_depth\.txt"
 
 
-def _find(raw: Source, below: str, folder: str, *names: str) -> dict[str, File]:
+def _find(raw: Source, below: str, folder: str, *names: str, official: str = _OFFICIAL) -> dict[str, File]:
     """The files of each scene's `folder` by id. Of several names, the last wins."""
-    scene = rf"(?:({_DISTANT})(?:{_OTHER}){{0,4}}|(?!export/)([^/]+){below})"
+    scene = rf"(?:({official})(?:{_OTHER}){{0,4}}|(?!export/)([^/]+){below})"
     found = (raw.find(scene + folder, name) for name in names)
     return {key.replace("_publish/", "/"): file for files in found for key, file in files.items()}
 
 
+def _depths(raw: Source) -> dict[str, File]:
+    """The rendered depth by id. Refuses a tree that is a test scene by one reading, and `train` by another."""
+    inner, outer = (_find(raw, _OUTPUT, "/real", *_DEPTHS, official=official) for official in (_SURE, _OFFICIAL))
+    if unsure := inner.keys() - outer.keys():
+        own, official = (min(keys).partition("/")[0] for keys in (unsure, outer.keys() - inner.keys() or outer))
+        raise PrepError(
+            f"--raw is named like the test scene {official}, and holds a folder {own} that may be a scene of its own. "
+            f"If it is, give --raw that folder. If it is part of {official}, give --raw a folder that holds {official}."
+        )
+    return outer
+
+
 def rendered(raw: Source) -> dict[str, dict[str, File]]:
-    output, photo = f"(?:/export)?{_OTHER}", r"(.+)(?<!_texture)(?<!_transparent)"
+    photo = r"(.+)(?<!_texture)(?<!_transparent)"
     return {
-        "depth": _find(raw, output, "/real", r"(.+)_texture_depth\.txt\.gz", r"(.+)_texture_depth\.txt"),
-        "photo": _find(raw, output, "/real", rf"{photo}\.jpe?g", rf"{photo}\.png"),
-        "render": _find(raw, output, "/real", r"(.+)_texture\.jpe?g", r"(.+)_texture\.png"),
-        "projection": _find(raw, output, "/real", r"(.+)_projection\.txt"),
-        "modelview": _find(raw, output, "/real", r"(.+)_modelview\.txt"),
-        "properties": _find(raw, output, "", r"(.+)_properties\.txt"),
+        "depth": _depths(raw),
+        "photo": _find(raw, _OUTPUT, "/real", rf"{photo}\.jpe?g", rf"{photo}\.png"),
+        "render": _find(raw, _OUTPUT, "/real", r"(.+)_texture\.jpe?g", r"(.+)_texture\.png"),
+        "projection": _find(raw, _OUTPUT, "/real", r"(.+)_projection\.txt"),
+        "modelview": _find(raw, _OUTPUT, "/real", r"(.+)_modelview\.txt"),
+        "properties": _find(raw, _OUTPUT, "", r"(.+)_properties\.txt"),
         "original": _find(raw, "", "/photo", r"(.+)\.png", r"(.+)\.jpe?g"),
     }
 

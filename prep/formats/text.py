@@ -11,7 +11,7 @@ from prep.locations import Location, read_limited
 SMALL = 1
 """The limit, in MB, for a text file that describes one sample or one camera."""
 LONGEST_ROW = 10_000
-_MOST_LINES, _LIST_MEGABYTES = 2_000_000, 100
+_MOST_LINES, LIST_LINES, _LIST_MEGABYTES = 5_000_000, 2_000_000, 100
 _SEPARATORS = str.maketrans(',;"', "   ")
 
 
@@ -19,21 +19,28 @@ def count_lines(data: bytes) -> int:
     return max(data.count(b"\n"), data.count(b"\r"))
 
 
+def _check_lines(data: bytes, most: int) -> None:
+    if count_lines(data) > most:
+        raise Damaged(f"over the limit of {most:,} lines")
+
+
 def read_list(location: Location) -> bytes:
     """A file in which the user lists samples."""
     data = read_limited(location, _LIST_MEGABYTES)
-    if count_lines(data) > _MOST_LINES:
-        raise Damaged(f"over the limit of {_MOST_LINES:,} lines")
+    _check_lines(data, LIST_LINES)
     return data
 
 
-def lines(data: bytes, megabytes: int = 1000, longest: float = math.inf) -> Iterator[tuple[int, str]]:
-    """Number and stripped text of each line that is neither blank nor a # comment."""
+def lines(
+    data: bytes, megabytes: int = 1000, longest: float = math.inf, comments: bool = False
+) -> Iterator[tuple[int, str]]:
+    """Number and stripped text of each line that is not blank. Lines that start with # come only with `comments`."""
     if len(data) > megabytes * 10**6:
         raise Damaged(f"over the limit of {megabytes:,} MB for such a text file", f"{len(data):,} bytes")
+    _check_lines(data, _MOST_LINES)
     try:
         for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1):
-            if (line := line.strip()) and not line.startswith("#"):
+            if (line := line.strip()) and (comments or not line.startswith("#")):
                 if len(line) > longest:
                     raise bad_line(number, [line[:80]], f"at most {longest:,} characters")
                 yield number, line

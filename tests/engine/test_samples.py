@@ -62,6 +62,7 @@ def test_a_wrong_raw_says_what_was_looked_for_and_found(run, tmp_path):
         '"a";"test"\n"b/001";"val"\n;\n',
         "test,a\nval,b/001\n",
         "split;name\ntest;a\nval;b/001\n",
+        "sep=;\n0;a;test\n1;b/001;val\n",
         'My splits,,,\n,frames,split,name,note\n0,4,test,a,"dark, and small"\n1,1,val,b/001,train\n',
         "a,test,4\nb/001,val,1\n",
         "a test" + " " * 1600 + "# the kitchen\nval b/001\n",

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from prep.formats import images
+from prep.errors import Damaged
+from prep.formats import diw, images
 from tests.recipes.support import assert_looks_like, assert_same, encoded, picture, png, run, scanned, source, write
 
 PHOTO = encoded(picture(16, 24))
@@ -54,12 +55,26 @@ def test_an_image_appears_once_with_all_its_relations():
         "./DIW_test/ab12.thumb,,,,,,\n2,24.0,16.0,3.0,>,24.0,16.0\n",
         "./DIW_test/ab12.thumb,2,24,16,3,>,24,16\n",
         "x_A;y_A;x_B;y_B;width;height;note;relation\n./DIW_test/ab12.thumb\n24;2;3;16;24;16;;>\n",
+        "x1,y1,x2,y2,rel,w,h\n./DIW_test/ab12.thumb\n24,2,3,16,>,24,16\n",
+        "# x_A y_A x_B y_B relation width height\n./DIW_test/ab12.thumb\n24 2 3 16 > 24 16\n",
         ",relation,y_A,x_A,y_B,x_B,file,width,height\n7,>,2,24,16,3,ab12.thumb,24,16\n",
     ],
 )
 def test_other_spellings_of_the_list(text):
     files = {f"DIW_Annotations/{CSV}": text, "diw_test/ab12.THUMB": PHOTO}
     assert_same(run("diw", one()), run("diw", files))
+
+
+@pytest.mark.parametrize("heading", ["x_A,y_A,x_B,y_B,order,width,height", "col,row,col,row,rel,w,h", "Ax,Ay,Bx,By"])
+def test_headings_that_may_swap_the_points_are_not_passed_over(heading):
+    with pytest.raises(Damaged, match="expected the headings y_A"):
+        diw.records(f"{heading}\nab12.thumb\n3,2,4,5,>,24,16\n".encode())
+
+
+def test_an_equal_relation_in_a_table_rejects_its_image():
+    (relations,) = diw.records(b"ab12.thumb,2,24,16,3,>,24,16\nab12.thumb,1,2,3,4,=,24,16\n").values()
+    with pytest.raises(Damaged, match="unreadable relation"):
+        diw.pairs(relations, (16, 24))
 
 
 @pytest.mark.parametrize(("format", "mode"), [("JPEG", "L"), ("JPEG", "CMYK"), ("PNG", "RGBA"), ("GIF", "P")])

@@ -71,6 +71,20 @@ def test_an_unknown_scene_is_hashed_by_its_place(name):
     assert len(set(splits.values())) > 1
 
 
+@pytest.mark.parametrize(
+    "takes",
+    [
+        "rgbd_bonn_crowd rgbd_bonn_crowd2 rgbd_bonn_balloon_tracking",
+        "kitchen_1 kitchen_2 kitchen_3",
+        "living_room_traj0_frei_png living_room_traj1n_frei_png living_room_traj2_frei_png",
+    ],
+)
+def test_the_takes_of_a_recording_in_tums_format_share_a_split(takes):
+    files = {path: data for take in takes.split() for path, data in test_tum.sequence(name=take).items()}
+    found = items("tum", source(write(files)), per_metre=5000)
+    assert len({item.scene for item in found}) == 3 and len({item.split for item in found}) == 1
+
+
 def test_megadepths_real_listing_has_no_photo_in_two_places(samples):
     places, scenes = registry.find("megadepth").places, defaultdict(set)
     for part in ("train", "val"):
@@ -111,6 +125,24 @@ def test_both_kitti_recipes_agree_with_the_real_val_list(samples):
     assert official == listed_val | {"2011_09_28_drive_0037_sync"}
 
 
+def test_a_drive_that_the_user_keeps_in_val_is_held_out_by_both_recipes():
+    mine, other = (f"2011_09_26_drive_{number:04}_sync" for number in (1, 11))
+    files = test_kitti.frame(mine, "val") | test_kitti.frame(other, "train")
+    files |= {name.replace("image_02", "image_03"): data for name, data in files.items() if "/data/" in name}
+    root = write(files)
+    for name in ("kitti", "kitti-stereo"):
+        for raw in (source(root), source(*root.iterdir())):
+            assert {item.scene: item.split for item in items(name, raw)} == {mine: "val", other: "train"}
+            assert mine[:-5] in registry.find(name)().describe(raw).splits
+
+
+def test_kittis_other_protocol_converts_nothing(scheduler):
+    demo.generate("kitti", Path("raw"), frames=1, size=(16, 48))
+    prep.run("kitti", "raw", scheduler=scheduler, quiet=True)
+    result = prep.run("kitti", "raw", protocol="benchmark", overwrite=True, scheduler=scheduler, quiet=True)
+    assert result.worked == 0 and result.difference.moved
+
+
 def test_stereo_2015_takes_the_splits_of_the_drives_that_it_was_cut_from():
     raw = listed(f"training/image_{camera}/{scene:06}_10.png" for scene in range(200) for camera in (2, 3))
     splits = [item.split for item in sorted(items("kitti-stereo", raw), key=lambda item: item.id)]
@@ -149,8 +181,8 @@ def test_the_demo_has_real_scene_names():
 
 
 ELSEWHERE = [
-    ("lsar", test_lsar.view("tatra/out"), ["nepal/mine", "nepal", "yosemite_publish/a/b"]),
-    ("lsar", test_lsar.view("tatra/export/out"), ["nepal/mine", "nepal"]),
+    ("lsar", test_lsar.view("tatra/out"), ["nepal/mine", "yosemite_publish/a/b"]),
+    ("lsar", test_lsar.view("tatra/export/out"), ["nepal/mine"]),
     ("sintel", {name[9:]: data for name, data in test_sintel.frame().items()}, ["test", "test/sintel"]),
     ("kitti", {name.removeprefix("train/"): data for name, data in test_kitti.frame().items()}, ["val", "val/kitti"]),
 ]
@@ -163,6 +195,15 @@ def test_folders_above_raw_change_no_id_and_no_split(name, files, folders):
     for folder in folders:
         assert_same(expected, run(name, write(files, folder)))
         shutil.rmtree(folder)
+
+
+def test_a_raw_named_like_a_test_scene_is_never_guessed_at():
+    expected = run("lsar", test_lsar.view("yosemite/export/run1/out"))
+    assert set(expected.splits.values()) == {"test"}
+    assert_same(expected, run("lsar", write(test_lsar.view("export/run1/out"), "a/yosemite")))
+    for inner in ("renders/out", "tatra/export/out"):
+        with pytest.raises(prep.PrepError, match=f"test scene nepal, and holds a folder {inner.partition('/')[0]}"):
+            run("lsar", write(test_lsar.view(inner), f"{inner}/nepal"))
 
 
 def test_raw_may_point_into_the_middle_of_a_dataset():

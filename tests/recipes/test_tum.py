@@ -143,3 +143,10 @@ def test_one_sequence_linked_at_the_default_place_keeps_its_name(samples, build,
     (tmp_path / "tum").symlink_to(samples / "tum/rgbd_dataset_freiburg1_rpy")
     sample = build("tum", tmp_path / "tum", limit=1)[0]
     assert sample["id"].startswith("rgbd_dataset_freiburg1_rpy/") and "intrinsics" in sample
+
+
+def test_per_metre_outweighs_a_head_that_was_copied_from_tum():
+    files = sequence(name="tum")
+    files["tum/rgb.txt"] = f"# file: '{NAME}.bag'\n{files['tum/rgb.txt']}"
+    theirs, mine = (run("tum", files, **options).only for options in ({}, {"per_metre": 1000}))
+    np.testing.assert_allclose(mine["depth"], 5 * theirs["depth"], rtol=1e-6)
