@@ -14,6 +14,7 @@ import pytest
 import prep
 from prep import demo
 from prep.evaluation import predictions
+from tests.recipes.support import png
 from tests.support import PREP, TOY
 
 MEGABYTE = 1 << 20
@@ -94,6 +95,7 @@ def test_a_huge_tar_header(kind):
         "verify toy.zarr --manifest huge",
         "eval toy.zarr --predictions raw --no-masks --ids huge",
         "diff toy.zarr huge",
+        "verify toy.zarr --scheduler huge",
     ],
     ids=lambda command: " ".join(command.split()[::-1][1:2] + command.split()[:1]),
 )
@@ -125,7 +127,7 @@ def test_a_splits_line_of_spaces_and_a_comment(raw):
     refused("line 1", "run", TOY, "--raw", raw, "--splits", "list")
 
 
-@pytest.mark.parametrize("shape", [(10**6, 10**6), (40_000, 40_000), (2**62, 2**62)], ids=str)
+@pytest.mark.parametrize("shape", [(10**6, 10**6), (40_000, 40_000), (2**62, 2**62), (10**30, 0)], ids=str)
 def test_a_prediction_that_claims_a_huge_shape(run, shape):
     run()
     Path("out/a").mkdir(parents=True)
@@ -140,3 +142,27 @@ def test_a_prediction_stays_in_its_folder(tmp_path, id):
     with pytest.raises(prep.PrepError, match="no file inside"):
         predictions.save("out", id.format(tmp_path), np.ones((2, 2)))
     assert not os.listdir()
+
+
+def test_forged_tars_are_refused_quickly():
+    records = b"".join(b"12 a%05d=b\n" % number for number in range(128 * 600))
+    Path("pax.tgz").write_bytes(repeated(header(len(records), tarfile.XGLTYPE) + records, header(0) * 1000, 100))
+    refused("headers are far too long", "run", TOY, "--raw", "pax.tgz")
+
+    tar = header(0) + bytes(1024)
+    for _ in range(3):
+        links = [tarfile.TarInfo(f"{number}.tar") for number in range(300)]
+        for link in links:
+            link.type, link.linkname = tarfile.LNKTYPE, "zeros"
+        tar = header(len(tar)) + tar + b"".join(link.tobuf() for link in links) + bytes(1024)
+    Path("links.tar").write_bytes(tar)
+    refused("links.tar", "run", TOY, "--raw", "links.tar")
+
+
+def test_lists_of_endless_lines_are_refused_quickly():
+    with zipfile.ZipFile("lists.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("rgbd_dataset_freiburg1_xyz/rgb.txt", b"\n" * 10**8)
+        archive.writestr("DIW_test.csv", b"DIW_test/a.thumb\n" + b"1,2,3,4,>,9,9\n" * 400_000)
+        archive.writestr("DIW_test/a.thumb", png(np.zeros((9, 9, 3), np.uint8)))
+    refused("over the limit of 5,000,000 lines", "run", "tum", "--raw", "lists.zip")
+    assert "2,048 relations" in capped("run", "diw", "--raw", "lists.zip", "--workers", 1).stderr

@@ -165,6 +165,8 @@ def _existing(address: str) -> "Client":
     where: dict[str, Any] = {"scheduler_file": address} if os.path.isfile(address) else {"address": address}
     if "address" in where and ":" not in address:
         raise PrepError(f"--scheduler {address} is neither a scheduler file nor an address such as tcp://HOST:8786.")
+    if "scheduler_file" in where and os.path.getsize(address) > 10**8:
+        raise PrepError(f"--scheduler {address} is over the limit of 100 MB, so it is no scheduler file.")
     try:
         # prep checks the one version that matters, its own, and says what to do about it.
         with warnings.catch_warnings(action="ignore"):

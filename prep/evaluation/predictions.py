@@ -47,7 +47,7 @@ def _check_header(stream: IO[bytes]) -> None:
     first = np.lib.format.read_magic(stream) == (1, 0)
     head = io.BytesIO(stream.read(_LONGEST_HEADER))
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(head)
-    if math.prod(shape) * max(dtype.itemsize, 8) > 8 * MAX_PIXELS:
+    if math.prod(max(side, 1) for side in shape) * max(dtype.itemsize, 8) > 8 * MAX_PIXELS:
         raise ValueError(f"{dtype} {shape} is {TOO_LARGE}")
     stream.seek(0)
 

@@ -24,6 +24,13 @@ class Unread(NamedTuple):
     reason: str
 
 
+class Inner(NamedTuple):
+    """An archive inside another that was opened. Its files lie in the folder `name`."""
+
+    name: str
+    path: str
+
+
 def _members(archive: File, kind: str) -> list[Any]:
     """Name, size, offset, ZIP record and kind of each member of a ZIP or tar, as values that an index can keep."""
     archive, sniff, rows = archive.on_disk(), kinds.Sniffer(), []
@@ -40,7 +47,7 @@ def _members(archive: File, kind: str) -> list[Any]:
 
 def contents(
     archive: File, kind: str, shown: str, scratch: Scratch, allowance: Allowance, level: int = 1
-) -> Iterator[File | Unread]:
+) -> Iterator[File | Inner | Unread]:
     """The files in an archive, named by their paths in it. An inner archive counts as a folder, less its suffix.
 
     Raises `Damaged` if this archive cannot be read. An inner one that cannot, which the user cannot move out of the
@@ -60,16 +67,22 @@ def contents(
         return
     copy = archive.copy
     rows = copy.remembered(f"at {archive.offset}", lambda: _members(archive, kind)) if copy else _members(archive, kind)
+    opened = set[int]()
     for name, size, offset, zipped, inner in rows:
         if offset is None:
             yield Unread(f"{shown}/{name}", DEAD_LINK)
             continue
         file = File(name, archive.path, size, archive.stamp, offset, zipped and Zipped(*zipped), (), copy)
         yield file
-        if inner:
+        if inner and offset in opened:
+            yield Unread(f"{shown}/{name}", "a link to an archive that is read under its own name")
+        elif inner:
+            opened.add(offset)
             folder = kinds.SUFFIX.sub("", name)
             try:
+                allowance.spend(size)
                 for found in list(contents(file, inner, f"{shown}/{name}", scratch, allowance, level + 1)):
-                    yield found._replace(name=f"{folder}/{found.name}") if isinstance(found, File) else found
+                    yield found if isinstance(found, Unread) else found._replace(name=f"{folder}/{found.name}")
+                yield Inner(folder, f"{shown}/{name}")
             except Damaged as error:
                 yield Unread(f"{shown}/{name}", str(error))

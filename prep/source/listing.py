@@ -12,7 +12,7 @@ from prep.source.file import ZIP_METHODS, Zipped
 
 BROKEN = "damaged or incomplete"
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
-_LONGEST_HEADER = 1 << 20
+_LONGEST_HEADER, _USUAL_HEADERS, _MOST_GLOBALS, _MOST_PADDING = 1 << 20, 4096, 100, 1 << 22
 _EXTENDED = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
 
@@ -57,13 +57,41 @@ class _BoundedHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
+def _headers(archive: tarfile.TarFile, stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    """Each member of a tar, and of any further ones that `cat` has joined to it."""
+    spare = 16 * _LONGEST_HEADER
+    while True:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # half a million headers would take 400 MB
+            spare += _USUAL_HEADERS - (member.offset_data - member.offset)
+            if spare < 0 or len(archive.pax_headers) > _MOST_GLOBALS:
+                raise tarfile.ReadError("its headers are far too long")
+            yield member
+        # tarfile takes a cut or garbled header for the end of the archive.
+        end = stream.seek(archive.offset)
+        while (block := stream.read(tarfile.BLOCKSIZE)) == bytes(
+            tarfile.BLOCKSIZE
+        ) and archive.offset < end + _MOST_PADDING:
+            archive.offset += tarfile.BLOCKSIZE
+        if archive.offset == end:
+            raise tarfile.ReadError("no end mark after the last readable member")
+        if not is_tar(block):
+            return
+
+
+def is_tar(head: bytes) -> bool:
+    """Whether a block is a tar's header."""
+    with contextlib.suppress(tarfile.TarError, ValueError):
+        return bool(tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape"))
+    return False
+
+
 def tar_members(stream: IO[bytes]) -> Iterator[Member]:
     files: dict[str, Member] = {}
     links: dict[str, str] = {}
     try:
         with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as archive:
-            while member := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # half a million headers would take 400 MB
+            for member in _headers(archive, stream):
                 name = posixpath.normpath(member.name)
                 if member.issparse():
                     raise MustUnpack("a tar with a sparse file", name)
@@ -74,10 +102,6 @@ def tar_members(stream: IO[bytes]) -> Iterator[Member]:
                 elif member.islnk() or member.issym():
                     base = posixpath.dirname(name) if member.issym() else ""
                     links[name] = posixpath.normpath(posixpath.join(base, member.linkname))
-            # tarfile takes a cut or garbled header for the end of the archive.
-            stream.seek(archive.offset)
-            if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError("no end mark after the last readable member")
     except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
         raise Damaged(BROKEN, str(error)) from None
     yield from files.values()

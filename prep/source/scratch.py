@@ -1,6 +1,8 @@
 """Copies with random access of what has none: compressed tars, 7z, and a large file deflated inside a ZIP."""
 
+import contextlib
 import errno
+import fcntl
 import io
 import lzma
 import os
@@ -24,6 +26,7 @@ from prep.source.listing import BROKEN, MustUnpack
 T = TypeVar("T")
 R = TypeVar("R")
 _MOST_GROWTH, _ALWAYS_ALLOWED = 100, 1 << 29
+_USERS = "users.lock"
 
 
 def _check_growth(packed: int, unpacked: int) -> None:
@@ -63,17 +66,38 @@ class Scratch:
         self._copies: dict[str, Copy] = {}
         self._promised, self._lock = 0, threading.Lock()
         self._abandoned = threading.Event()
+        self._using: IO[bytes] | None = None
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_: object) -> None:
         self._abandoned.set()
+        if self._using:
+            self._using.close()
         if held := sum(path.stat().st_size for path in self.folder.glob("*.copy")):
             self._say(f"{self.folder} keeps {held / 1e9:.1f} GB of unpacked archives until this --out is finished.")
 
+    def _use(self) -> None:
+        """Make the folder, and keep other processes from clearing it while this one lives."""
+        with self._lock:
+            while not self._using or not os.fstat(self._using.fileno()).st_nlink:
+                if self._using:
+                    self._using.close()
+                    self._using = None
+                self.folder.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(FileNotFoundError):
+                    self._using = (self.folder / _USERS).open("a+b")
+                    fcntl.flock(self._using, fcntl.LOCK_SH)
+
     def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Delete the copies, unless another process uses them, such as a dry run."""
+        if self.folder.is_dir():
+            with contextlib.suppress(OSError):
+                self._use()
+                assert self._using
+                fcntl.flock(self._using, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(self.folder)
 
     def stop_remembering(self) -> None:
         """Keep what is read from now on out of the index, as planning is over and samples follow."""
@@ -102,7 +126,8 @@ class Scratch:
 
     def steady(self, file: File) -> File:
         """`file` under a stamp that changes only with its content."""
-        if file.zipped:
+        # A gzip file of one uncompressed block, 64 KiB at most, has the same checksum whatever it holds.
+        if file.zipped and file.size > 1 << 17:
             return file._replace(stamp=str(file.zipped.crc))
         return file if file.copy else self.index.steady(file, self._check)
 
@@ -132,6 +157,8 @@ class Scratch:
         file = self.steady(file)
         key = key_of(Path(file.path).name if file.copy else file.path, file.offset, file.size, file.stamp)
         target = self.folder / f"{key}.copy"
+        if target.exists():
+            self._use()
         copy = self._copies.setdefault(key, Copy(str(target), shown, lambda: write(target), self.index.answers(key)))
         return File(file.name, copy.path, copy.size(), file.stamp, copy=copy)
 
@@ -152,7 +179,7 @@ class Scratch:
 
     def _write(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
         """Make one copy, or wait while another process does, such as a dry run beside the real one."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._use()
         lock = filelock.FileLock(target.with_suffix(".lock"))
         while not lock.is_locked:
             self._check()
@@ -213,7 +240,6 @@ def _decompress(packed: IO[bytes], kind: str, out: IO[bytes], allowance: Allowan
             if not block:
                 return
             allowance.spend(len(block))
-            _check_growth(
-                packed.tell(), out.tell()
-            )  # by what has been read so far, so that a large one stops early too
+            # By what has been read so far, so that a large one stops early too.
+            _check_growth(packed.tell(), out.tell())
             out.write(block)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from prep.errors import Damaged, PrepError
 from prep.locations import Location, absolute, change_token, is_url, remote
 from prep.source import archives, kinds
-from prep.source.archives import LITTER, Unread
+from prep.source.archives import LITTER, Inner, Unread
 from prep.source.file import File, differing
 from prep.source.listing import MustUnpack
 from prep.source.scratch import Allowance, Scratch
@@ -76,6 +76,7 @@ class Source:
         self._archives: dict[str, _Archive] = {}
         self._unread: set[Unread] = set()
         self._folders_of: dict[str, set[str]] = {}
+        self._inner: dict[str, list[Inner]] = defaultdict(list)
         self._matched: set[str] = set()
         for root in self.roots:
             self._enter(root)
@@ -156,7 +157,7 @@ class Source:
             self._archives[file.path] = _Archive(file, kind, min(above, earlier.above), required or earlier.required)
         return not named
 
-    def _contents(self, archive: _Archive) -> list[File | Unread]:
+    def _contents(self, archive: _Archive) -> list[File | Inner | Unread]:
         file = archive.file
         try:
             return list(archives.contents(file, archive.kind, file.path, self._scratch, Allowance(file.size)))
@@ -173,6 +174,8 @@ class Source:
             for member in found:
                 if isinstance(member, Unread):
                     self._unread.add(member)
+                elif isinstance(member, Inner):
+                    self._inner[file.path].append(member._replace(name=f"{top}/{member.name}"))
                 else:
                     folder, _, name = f"{top}/{member.name}".rpartition("/")
                     self._packed[folder].append(member._replace(name=name))
@@ -214,9 +217,15 @@ class Source:
 
     def unread(self) -> list[Unread]:
         """The archives and links from which the recipe has got nothing so far."""
-        idle = self._folders_of.keys() - {unread.path for unread in self._unread}
-        reason = "it holds no file that the recipe looks for"
-        return sorted([*self._unread, *(Unread(p, reason) for p in idle if not self._folders_of[p] & self._matched)])
+        idle = set[str]()
+        for path, folders in self._folders_of.items():
+            if not (matched := folders & self._matched):
+                idle.add(path)
+            elif inner := self._inner.get(path):
+                used = {folder[: slash.start()] for folder in matched for slash in re.finditer("/|$", folder)}
+                idle.update(archive.path for archive in inner if archive.name not in used)
+        idle -= {unread.path for unread in self._unread}
+        return sorted([*self._unread, *(Unread(path, "it holds no file that the recipe looks for") for path in idle)])
 
     def describe(self) -> str:
         """What the tree holds, for someone who gave the wrong one."""

@@ -67,10 +67,20 @@ def deflate64(files):
     return body + directory + b"PK\5\6" + end
 
 
+def long_window(files):
+    """What `zstd --long=31` writes from a pipe."""
+    packer = zstd.ZstdCompressor(
+        options={zstd.CompressionParameter.window_log: 31, zstd.CompressionParameter.hash_log: 10}
+    )
+    return packer.compress(tarred(files)) + packer.flush()
+
+
 FORMS = {
     "data.tar.bz2": lambda files: tarred(files, "bz2"),
     "data.tar.xz": lambda files: tarred(files, "xz"),
     "data.tar.zst": lambda files: zstd.compress(tarred(files)),
+    "long.tar.zst": long_window,
+    "joined.tar.gz": lambda files: b"".join(tarred({name: data}, "gz") for name, data in files.items()),
     "deflate64.zip": deflate64,
     "Intrinsics": zipped,
     "download": lambda files: tarred(files, "gz"),
@@ -130,9 +140,10 @@ def test_only_a_new_archive_is_unpacked_and_only_a_change_is_swapped_in(unpacked
     assert result.manifest.summary == unpacked("tum", raw="tum", out="clean.zarr")[0].manifest.summary
 
 
-def test_an_archive_replaced_at_the_same_size_and_time_is_read_again(run, raw):
+@pytest.mark.parametrize("wrap", [bytes, lambda data: zipped({"inner.tgz": data}, zipfile.ZIP_STORED)])
+def test_an_archive_replaced_at_the_same_size_and_time_is_read_again(run, raw, wrap):
     def pack():
-        Path("data.tgz").write_bytes(gzip.compress(tarred(files_in(raw)), 0))
+        Path("data.tgz").write_bytes(wrap(gzip.compress(tarred(files_in(raw)), 0, mtime=0)))
         os.utime("data.tgz", (1e9, 1e9))
 
     pack()
@@ -173,14 +184,21 @@ def test_what_is_not_read_is_named_in_the_summary(run, raw):
         "deep.zip": deep,
         "papers.zip": zipped({"paper.pdf": b"%PDF"}),
         "arrays.npz": whole,
+        "used.zip": zipped({"a/000.sky": b"", "idle.zip": zipped({"paper.pdf": b"%PDF"})}),
+        "cut-short": tarred({"e/000.photo": b"1"}, "bz2")[:40],
+        "lz4": b"\x04\x22\x4d\x18",
+        **{f"note{number}": b"" for number in range(300)},
+        "unnamed": zipped({"paper.pdf": b"%PDF"}),
     }.items():
         (raw / name).write_bytes(data)
     (raw / "gone").symlink_to("nowhere")
     for outcome in (run(dry_run=True), run(), run()):
         text = str(outcome)
         assert "16 samples" in text and "arrays.npz" not in text
-        for name in ("more.rar", "parts.zip.001", "zip.part", "outer.zip/cut.zip", "again.zip", "papers.zip", "gone"):
-            assert f"{name}\n" in text
+        names = (
+            "more.rar parts.zip.001 zip.part outer.zip/cut.zip again.zip papers.zip gone idle.zip cut-short lz4 unnamed"
+        )
+        assert [name for name in names.split() if f"{name}\n" not in text] == []
     with pytest.raises(prep.PrepError, match="Unpack it first"):
         run(raw=[raw, raw / "more.rar"])
 
@@ -210,3 +228,15 @@ def test_two_runs_that_unpack_one_archive_at_once(raw, tmp_path):
 
     with ThreadPoolExecutor(2) as pool:
         assert [*pool.map(read, "12"), read("later")] == [zlib.crc32((raw / "e/000.sky").read_bytes())] * 3
+
+
+def test_a_run_that_finishes_leaves_a_dry_run_its_copies(raw, tmp_path):
+    archive, real, dry = shutil.make_archive("data", "gztar", raw), *(Scratch(tmp_path / "cache") for _ in "12")
+    with real:
+        Source([archive], real).find("(a)", r"000\.depth")
+        with dry:
+            file = Source([archive], dry).find("(a)", r"000\.depth")["a"].on_disk()
+            real.clear()
+            assert file.read(bytes) == b"10"
+        real.clear()
+    assert not (tmp_path / "cache").exists()

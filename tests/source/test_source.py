@@ -77,7 +77,7 @@ def test_a_tar_gz_is_streamed_once_and_kept_until_the_store_is_finished(run, raw
     archive = shutil.make_archive("data", "gztar", raw)
     with pytest.raises(prep.TooManyRejected):
         run(raw=archive)
-    (copy,) = (path for path in Path("data/cache").rglob("*") if path.is_file())
+    (copy,) = Path("data/cache").rglob("*.copy")
     made = copy.stat().st_mtime_ns
     assert tarfile.is_tarfile(copy)
     run(raw=archive, dry_run=True)
@@ -149,7 +149,7 @@ def test_ctrl_c_abandons_the_unpacking(raw, tmp_path, monkeypatch):
     monkeypatch.setattr("prep.source.scratch._decompress", endless)
     with pytest.raises(KeyboardInterrupt):
         source.find("", "none")
-    assert [path.suffix for path in scratch.folder.iterdir()] in ([], [".lock"])
+    assert {path.suffix for path in scratch.folder.iterdir()} <= {".lock"}
 
 
 def test_a_failing_disk_under_an_open_file_is_not_damage(tmp_path, monkeypatch):
