@@ -162,18 +162,19 @@ def test_memory_does_not_grow_with_epochs(stores):
 
 
 def test_there_is_no_python_object_for_each_sample_that_a_forked_worker_would_copy(build):
-    def blocks(count):
-        path = Path(store_of(build, {f"id{n}": {"depth": [[1.0]]} for n in range(count)}).location)
-        Dataset(path, "test", ["depth"])[0]
-        gc.collect()
+    def freed(path):
         dataset = Dataset(path, "test", ["depth"])
         dataset[0]
         gc.collect()
-        # By what deleting it frees, as the test cluster's threads allocate all the while that it is being opened.
         held = sys.getallocatedblocks()
         del dataset
         gc.collect()
         return held - sys.getallocatedblocks()
+
+    def blocks(count):
+        path = Path(store_of(build, {f"id{n}": {"depth": [[1.0]]} for n in range(count)}).location)
+        # By the median of what deleting it frees, as the test cluster's threads allocate and free meanwhile.
+        return np.median([freed(path) for _ in range(7)])
 
     assert blocks(400) - blocks(2) < 200
 
