@@ -163,7 +163,8 @@ class Recipe(ABC):
     split_options: ClassVar[tuple[str, ...]] = ()
     """The options that only choose splits, so that changing one converts nothing again."""
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
         usercode.note_definition(cls)
 
     @property

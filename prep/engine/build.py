@@ -37,7 +37,7 @@ def _settings_keys(header: Mapping[str, Any], plan: Plan) -> list[str]:
     The others are theirs in a store from before the recipe had `split_options`, or the options that are now unset.
     """
     options = header["options"]
-    usual = options | {name: getattr(type(plan.recipe), name) for name in plan.recipe.split_options}
+    usual = options | {name: getattr(type(plan.recipe), name, None) for name in plan.recipe.split_options}
     given = {name: value for name, value in options.items() if value is not None or name == "max_side"}
     rest = header["depth"], plan.dataset.tile, plan.dataset.largest
     texts = (json.dumps((header["recipe"], each, *rest), sort_keys=True) for each in (usual, options, given))

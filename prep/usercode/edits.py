@@ -3,21 +3,18 @@
 import contextlib
 import importlib
 import importlib.util
-import inspect
-import marshal
 import os
-import pickle
 import socket
 import struct
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from prep.errors import PrepError
-from prep.usercode import imports
+from prep.usercode import imports, notebook
 from prep.usercode.imports import Module, digests
 
 
@@ -86,17 +83,6 @@ def note_definition(kind: type) -> None:
         _definitions[kind] = file.read_bytes() if file else None, texts
 
 
-def _without_file(kind: type) -> Iterator[bytes]:
-    """The code of a class that a notebook has defined, and the functions and constants of the notebook that it uses."""
-    yield from (marshal.dumps(value.__code__) for value in vars(kind).values() if inspect.isfunction(value))
-    for value in imports.globals_used(vars(kind).values()).values():
-        if inspect.isfunction(value) and value.__module__ == kind.__module__:
-            yield marshal.dumps(value.__code__)
-        elif isinstance(value, int | float | str | tuple | list | dict) or type(value).__module__ == "numpy":
-            with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-                yield pickle.dumps(value)
-
-
 def fingerprint(kind: type) -> bytes:
     """The text of a recipe and the digests of its modules. Refuses one that was edited, and not imported again."""
     modules, file = imports.modules_of(kind), imports.source_of(kind)
@@ -112,7 +98,7 @@ def fingerprint(kind: type) -> bytes:
             f"{edited[0]} was edited after this Python imported it or the recipe, so old code would run. "
             f"Reload {''.join(f'{name}, then ' for name in outdated)}the recipe, or start Python again."
         )
-    return (text or b"".join(_without_file(kind))) + "".join(now.values()).encode()
+    return (text or notebook.text(kind)) + "".join(now.values()).encode()
 
 
 def _forget_edited(modules: Mapping[str, Module]) -> None:

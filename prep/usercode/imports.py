@@ -11,10 +11,13 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from prep.places import SPLITS
+from prep.usercode import notebook
 
 _DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
-_DYNAMIC = re.compile(rb"import_module|__import__|spec_from_file_location|run_path|sys\.path")
+_BY_NAME, _BY_FILE = ("import_module", "__import__"), ("spec_from_file_location", "run_path")
 
 
 class Module(NamedTuple):
@@ -53,25 +56,33 @@ def _statements(nodes: list[ast.AST], package: str) -> Iterator[str]:
                 yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def _strings(nodes: Iterable[ast.AST]) -> list[str]:
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
 def imports_of(file: Path, package: str = "") -> dict[str, Path | None]:
     """The modules that a file may import, also inside its functions, with the place of any that is not on `sys.path`.
 
-    In a file that imports by a computed name or changes `sys.path`, any string may be a module, its file or its folder.
+    Where the file computes a module's name, its file or a folder of `sys.path`, any of its strings may be that.
     """
     try:
         nodes = list(ast.walk(ast.parse(text := file.read_bytes() if file.suffix == ".py" else b"")))
     except (SyntaxError, ValueError):  # importing it will say so
         return {}
-    found = dict.fromkeys(_statements(nodes, package))
-    if _DYNAMIC.search(text):
-        strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-        found |= dict.fromkeys(filter(_DOTTED.fullmatch, strings))
+    found, strings, by_file = dict.fromkeys(_statements(nodes, package)), _strings(nodes), False
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        function = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+        by_file |= function in _BY_FILE
+        if function in _BY_NAME:
+            names = _strings(call.args[:1]) or [string for string in strings if string not in SPLITS]
+            found |= dict.fromkeys(filter(_DOTTED.fullmatch, names))
+    if by_file or b"sys.path" in text:
         places = [base / string for string in dict.fromkeys(["", *strings]) for base in (file.parent, Path())]
         folders = [os.fspath(place) for place in places if os.path.isdir(place)]
         for name in {name.partition(".")[0] for name in found}:
             if not _spec(name) and (spec := PathFinder.find_spec(name, folders)) and spec.origin:
                 found[name] = Path(spec.origin)
-        for name in (string for string in strings if string.endswith(".py")):
+        for name in (string for string in strings if by_file and string.endswith(".py")):
             found |= {Path(name).name: Path(base, name) for base in folders if os.path.isfile(Path(base, name))}
     return found
 
@@ -105,19 +116,6 @@ def source_of(kind: type) -> Path | None:
     return None
 
 
-def globals_used(functions: Iterable[Any]) -> dict[str, Any]:
-    """The global values that these functions name, and those that the functions of their module among them do."""
-    found, waiting = dict[str, Any](), [(each.__code__, each) for each in functions if inspect.isfunction(each)]
-    while waiting:
-        code, function = waiting.pop()
-        waiting += ((inner, function) for inner in code.co_consts if inspect.iscode(inner))
-        for name in set(code.co_names) & function.__globals__.keys() - found.keys():
-            found[name] = value = function.__globals__[name]
-            if inspect.isfunction(value) and value.__module__ == function.__module__:
-                waiting.append((value.__code__, value))
-    return dict(sorted(found.items()))
-
-
 def modules_of(kind: type) -> dict[str, Module]:
     """The user's modules that a class depends on, other than the one that defines it."""
     imports: dict[str, Path | None] = dict.fromkeys(base.__module__ for base in kind.__mro__[1:])
@@ -125,7 +123,7 @@ def modules_of(kind: type) -> dict[str, Module]:
     if file := source_of(kind):
         imports |= imports_of(file, package)
     else:
-        used = map(inspect.getmodule, globals_used(vars(kind).values()).values())
+        used = map(inspect.getmodule, notebook.reached(kind))
         imports |= dict.fromkeys(module.__name__ for module in used if module)
     found = closure(imports, package.partition(".")[0])
     return {name: module for name, module in found.items() if name != kind.__module__}

@@ -147,12 +147,32 @@ def test_an_edit_before_the_first_run_is_refused_until_all_is_reloaded(run, site
     assert run(module.Toy, scheduler=scheduler).worked == 16 and metres() == {55}
 
 
-def test_a_notebooks_constants_count_in_its_recipes_version(run, monkeypatch):
+def test_a_notebooks_recipe_is_converted_again_for_what_it_uses_and_nothing_else(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "notebook", notebook := types.ModuleType("notebook"))
-    exec(recipe("def distance(): return METRES", "distance()"), vars(notebook))
-    for value, worked in ((3, 16), (3, 0), (5, 16)):
-        notebook.METRES = value
-        assert run(notebook.Toy).worked == worked and metres() == {value}
+    base, subclass = (
+        recipe("def distance(): return settings.metres", "self.times * distance()"),
+        "class Mine(Toy): pass",
+    )
+    setup = (
+        f"{base}\nfrom types import SimpleNamespace\nsettings = SimpleNamespace(metres=3)\nToy.times = 1\n{subclass}"
+    )
+    for cell, worked, expected in (
+        (setup, 16, 3),
+        ("encode = np.ones(3)", 0, 3),
+        (f"\n\n{setup}", 0, 3),
+        ("settings.metres = 5", 16, 5),
+        ("Toy.times = 2", 16, 10),
+        (setup.replace("* distance()", "+ distance()"), 16, 4),
+    ):
+        exec(cell, vars(notebook))
+        assert run(notebook.Mine).worked == worked and metres() == {expected}
+
+
+def test_a_script_beside_the_recipe_that_it_does_not_import_is_not_part_of_it(run):
+    Path("mine.py").write_text(recipe("import sys; sys.path.index(sys.path[0]); SPLIT = 'train'", "3"))
+    run("mine.py")
+    Path("train.py").write_text("rate = 0.01")
+    assert run("mine.py").worked == 0
 
 
 def test_reconvert_takes_in_a_change_that_prep_cannot_see(cli, raw, scheduler, tmp_path):
