@@ -36,16 +36,20 @@ def _is_other_store(place: str, store: str) -> bool:
     return _real(place) != _real(store) and Folder.at(place).exists(metadata.ROOT)
 
 
-def _claim(store: str, path: Path, found: Manifest | None) -> str | None:
-    """The home under which the store owns the manifest `found` at `path`, if it does."""
-    if not (found and found.owner):
+def _memo(store: str) -> dict[str, Any]:
+    return memo.read(Folder.at(store), memo.MANIFEST) or {"paths": [], "store": "", "home": ""}
+
+
+def _claim(store: str, path: Path) -> str | None:
+    """The home under which the store owns the manifest at `path`, if it does."""
+    if not (owner := record.owner_of(path)):
         return None
     homes = _homes(store, path)
-    if own := [home for home in homes if _hashed(home) == found.owner]:
+    if own := [home for home in homes if _hashed(home) == owner]:
         return own[0]
     # A store that has moved keeps its manifest. A copy, whose original is still there, does not.
-    earlier: str = (memo.read(Folder.at(store), memo.MANIFEST) or {}).get("home", "")
-    if _hashed(earlier) != found.owner or is_url(earlier):
+    earlier: str = _memo(store)["home"]
+    if _hashed(earlier) != owner or is_url(earlier):
         return None
     places = [
         os.path.normpath(os.path.join(spelt(path.parent), earlier)) for spelt in (os.path.abspath, os.path.realpath)
@@ -56,7 +60,7 @@ def _claim(store: str, path: Path, found: Manifest | None) -> str | None:
 
 
 def _existing(path: Path) -> Manifest | None:
-    """None also for an empty file, or one with git's conflict marks in it, which are fine to replace."""
+    """None also for an empty file, or one with git's conflict marks in it."""
     try:
         return Manifest.load(path)
     except DamagedStore:
@@ -75,15 +79,14 @@ def locate(chosen: Location | None, store: str) -> Path:
 
 
 def _remembered(store: str) -> Path | None:
-    remembered = memo.read(Folder.at(store), memo.MANIFEST)
-    if not remembered or not remembered["paths"]:
+    if not (remembered := _memo(store))["paths"]:
         return None
     bases = "" if is_url(store) else _real(store), ""
     paths = [Path(os.path.abspath(os.path.join(*parts))) for parts in zip(bases, remembered["paths"], strict=True)]
-    # It may have been deleted, or be in conflict. An object store is also reached from machines that never had it.
-    unmoved = remembered["store"] == _hashed(_real(store)) and (paths[0].parent.is_dir() or not is_url(store))
-    if not unmoved:
-        paths = [path for path in paths if _claim(store, path, _existing(path))]
+    unmoved = remembered["store"] == _hashed(_real(store))
+    if not (unmoved and paths[0].exists()):
+        # A deleted file is written again, but not in a folder that was renamed, or that only another machine has.
+        paths = [path for path in paths if _claim(store, path)] + paths[: unmoved and paths[0].parent.is_dir()]
     return next((path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths), None)
 
 
@@ -105,8 +108,6 @@ class Destination:
     def __init__(self, chosen: Location | None, store: str, overwrite: bool) -> None:
         self.path = path = locate(chosen, store)
         self._store, self._overwrite = store, overwrite
-        # For an older store, the default only guesses that this is its project's folder.
-        self._certain = bool(chosen or _remembered(store) or not Folder.at(store).exists(inventory.NAME))
         if path.is_dir():
             raise PrepError(f"--manifest {path} is a folder. Give the name of a .json file.")
         if path.exists() and (data := record.read_file(path)) and b'"source_digest"' not in data:
@@ -114,6 +115,9 @@ class Destination:
         parent = next(folder for folder in path.absolute().parents if folder.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise PrepError(f"Cannot write the manifest {path}: {parent} is not a writable folder. See --manifest.")
+        # A store of release 0.1.0 names no manifest. Only one of that release shows that this is its project's folder.
+        new, old_file = not Folder.at(store).exists(inventory.NAME), path.exists() and not record.owner_of(path)
+        self._certain = bool(chosen or new or old_file or _memo(store)["paths"])
 
     def _is_unclaimed(self, found: Manifest) -> bool:
         """Whether a manifest names no owner, as those of release 0.1.0 do, and is not that of the default store."""
@@ -131,9 +135,14 @@ class Destination:
         `before` is the store's present manifest. `expected` is as much of its next summary as is known: at least the
         recipe, the options, the limit and the origin of the splits. `planned` counts the samples to be converted.
         """
-        if self._overwrite or not (found := _existing(self.path)):
+        if self._overwrite or not self.path.exists():
             return
-        old, owned, unclaimed = found.summary, _claim(self._store, self.path, found), self._is_unclaimed(found)
+        owned = _claim(self._store, self.path)
+        if not (found := _existing(self.path)):
+            if record.owner_of(self.path) and not owned:
+                raise self._refusal("another store")
+            return
+        old, unclaimed = found.summary, self._is_unclaimed(found)
         was, now = _settings(old), _settings(expected)
         if (
             before
@@ -154,7 +163,10 @@ class Destination:
             planned is None or old["samples"] <= planned <= _total(old)
         ):
             return
-        raise PrepError(
+        raise self._refusal(what)
+
+    def _refusal(self, what: str) -> PrepError:
+        return PrepError(
             f"{self.path} describes {what}. Give --manifest another file for {self._store}, or --overwrite to replace "
             "this one. Work that is done is kept."
         )
@@ -162,7 +174,7 @@ class Destination:
     def write(self, manifest: Manifest, store: Folder | None) -> None:
         """Write the manifest, unless the file is that of an equal store, and have any `store` remember the file."""
         found = _existing(self.path)
-        home = _claim(self._store, self.path, found)
+        home = _claim(self._store, self.path)
         if not home and (not found or self._overwrite or self._is_unclaimed(found)):
             home = _homes(self._store, self.path)[0]
         if home and not (found and found == manifest and found.owner == _hashed(home)):
@@ -174,5 +186,5 @@ class Destination:
             # From the store, and from the current folder, for when only one of the two moves with the manifest.
             path = os.path.join(os.path.realpath(self.path.parent), self.path.name)
             paths = [path if is_url(self._store) else os.path.relpath(path, _real(self._store)), os.path.relpath(path)]
-            place = _hashed(_real(self._store))
-            memo.write(store, memo.MANIFEST, {"paths": paths * self._certain, "store": place, "home": home or ""})
+            place, home = _hashed(_real(self._store)), home or _memo(self._store)["home"]
+            memo.write(store, memo.MANIFEST, {"paths": paths * self._certain, "store": place, "home": home})

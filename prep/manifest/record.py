@@ -1,11 +1,13 @@
 """A manifest: a small JSON summary, and a Parquet table beside it with one row for each sample."""
 
+import contextlib
 import hashlib
 import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -182,6 +184,14 @@ class Manifest:
         if place.endswith(".json"):
             raise PrepError(f"There is no manifest at {place}.")
         return cls.in_store(finished(place)[0], columns)
+
+
+def owner_of(path: Path) -> str | None:
+    """The owner of a manifest file. Its table still tells that while the file is in a merge conflict."""
+    with contextlib.suppress(OSError, PrepError):
+        table = path.with_name(table_name(path.name))
+        return from_parquet(read_file(table), table.name, lambda _: False)[1].get("owner")
+    return None
 
 
 def _mask_statistics(ok: pa.Table) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class Scratch:
         if self._using:
             self._using.close()
         if held := sum(path.stat().st_size for path in self.folder.glob("*.copy")):
-            self._say(f"{self.folder} keeps {held / 1e9:.1f} GB of unpacked archives until this --out is finished.")
+            self._say(f"{self.folder} keeps {held / 1e9:.1f} GB of unpacked archives for the next run on this --out.")
 
     def _use(self) -> None:
         """Make the folder, and keep other processes from clearing it while this one lives."""

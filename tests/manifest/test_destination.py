@@ -54,13 +54,15 @@ def test_a_twin_shares_the_manifest_only_while_it_is_equal(run, raw):
     assert run().worked == 4
 
 
-def test_a_copy_does_not_inherit_the_manifest(run, raw):
+def test_a_copy_does_not_inherit_the_manifest(run, raw, monkeypatch):
     run(manifest="mine.json")
     before = Path("mine.json").read_bytes()
     shutil.copytree("toy.zarr", "copy.zarr")
     toy.write(raw, "e")
     assert run(out="copy.zarr").manifest_path == Path("manifests/copy.json")
     assert Path("mine.json").read_bytes() == before
+    monkeypatch.chdir(raw)
+    assert run(out="../copy.zarr").manifest_path == raw.parent / "manifests/copy.json"
 
 
 def test_a_project_that_moves_keeps_its_manifest(run, raw):
@@ -93,3 +95,33 @@ def test_a_store_that_moves_keeps_its_manifest(run, raw, manifest, linked):
         toy.write(raw, scene)
         result = run(out="data/toy.zarr" if linked else moved / "toy.zarr")
         assert result.manifest_path == path and Manifest.load(path) == result.manifest
+
+
+def test_a_project_that_is_renamed_apart_from_its_data_keeps_its_manifest(run, raw, tmp_path, monkeypatch):
+    for name in ("disk", "project"):
+        Path(name).mkdir()
+    Path("project/data").symlink_to(tmp_path / "disk")
+    monkeypatch.chdir("project")
+    run(out="data/toy.zarr")
+    monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "renamed"))
+    toy.write(raw, "e")
+    assert run(out="data/toy.zarr").manifest == Manifest.load("manifests/toy.json")
+    assert not (tmp_path / "project").exists()
+
+
+def test_a_copy_takes_the_manifest_over_once_the_original_is_gone(run, raw):
+    run(out="data/toy.zarr")
+    shutil.copytree("data", "disk")
+    run(out="disk/toy.zarr")
+    shutil.rmtree("data")
+    toy.write(raw, "e")
+    assert run(out="disk/toy.zarr").manifest == Manifest.load("manifests/toy.json")
+
+
+def test_a_manifest_in_conflict_is_mended_only_by_its_own_store(run):
+    run()
+    path = Path("manifests/toy.json")
+    path.write_text(f"<<<<<<< HEAD\n{path.read_text()}")
+    with pytest.raises(prep.PrepError, match="another store"):
+        run(out="small/toy.zarr", limit=2)
+    assert run().manifest == Manifest.load(path)

@@ -102,6 +102,9 @@ def test_a_run_from_another_folder_does_not_bind_the_store_to_it(rerun, schedule
         prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", scheduler=scheduler, quiet=True)
     monkeypatch.chdir("..")
     assert rerun("megadepth").manifest_path == Path("manifests/megadepth.json")
+    monkeypatch.chdir("elsewhere")
+    result = prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", scheduler=scheduler, quiet=True)
+    assert result.manifest_path == Path("../manifests/megadepth.json").resolve()
 
 
 def test_a_new_checkout_learns_of_the_new_splits_before_any_work():
