@@ -30,8 +30,9 @@ class Places:
     dataset: str = ""
 
     def of(self, scene: str) -> str:
-        match = re.search(self.pattern, scene.lower()) if self.pattern else None
-        name = match[match.lastindex or 0] if match else scene
+        name = scene.lower() if self.pattern else scene
+        if self.pattern and (match := re.search(self.pattern, name)):
+            name = match[match.lastindex or 0]
         return self.same.get(name, name)
 
     def split(self, scene: str) -> str:

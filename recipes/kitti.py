@@ -43,12 +43,19 @@ def own_val(raw: Source) -> set[str]:
     """The drives, other than the official ones, whose depth the user keeps in a folder `val`. They stay held out."""
 
     def under(folder: str, inside: bool) -> set[str]:
-        found = raw.find(rf"{folder}/{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=inside)
+        found = raw.find(rf"{folder}{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=inside)
         return {key.partition("/")[0].lower().removesuffix("_sync") for key in found}
 
-    # A --raw that is itself called val may hold any drives, unless others lie in a folder `train`.
-    others = under("val", inside=False) - VAL_DRIVES
-    return others if not others or under("train", inside=False) else under("val", inside=True) - VAL_DRIVES
+    others = under("val/", inside=False) - VAL_DRIVES
+    if not others or under("train/", inside=False):
+        return others
+    sure = others & under("val/", inside=True)
+    if unsure := others & under("", inside=True) - sure:
+        raise PrepError(
+            f"--raw is called val and holds {min(unsure)}, which is no official val drive. To hold such drives out, "
+            "give --raw the folder above. To split them as usual, rename the folder."
+        )
+    return sure
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,10 @@ _RECORDING = re.compile(rb"# file: '(\w+)\.bag'")
 _OFFICIAL = re.compile(r"(?:^|dataset_)freiburg[123](?![a-z\d])", re.IGNORECASE)
 FRAME, PER_METRE = (480, 640), 5000
 # Each camera stayed in one room, whose walls show behind all of its sequences. `fr1` is the papers' short form.
-# Bonn's sequences share one room too. In any other name, what follows the first number tells only the take.
+# Bonn's sequences share one room too. In any other name, the first number after a word starts the take.
 PLACES = Places(
     {"train": ("freiburg2",), "val": ("freiburg3",), "test": ("freiburg1",)},
-    pattern=r"^(?:.*?(freiburg[123]|(?<![a-z])fr[123])(?!\d)|(rgbd_bonn)_|(\D+?)[_ -]*\d)",
+    pattern=r"^(?:.*?(freiburg[123]|(?<![a-z])fr[123])(?!\d)|(rgbd_bonn)_|(.*?[^\W\d_])[_ -]*\d)",
     same={f"fr{number}": f"freiburg{number}" for number in "123"},
 )
 # The download holds no intrinsics. These are fx, fy, cx, cy, and then k1, k2, p1, p2, k3.

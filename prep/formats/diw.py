@@ -15,16 +15,19 @@ _RELATION = re.compile(" ".join([*[_NUMBER] * 4, r"([<>])\S*", _NUMBER, _NUMBER]
 _SIGN = re.compile(r"""[<>]|[,;\s"]=[,;\s"]""")
 _FIELDS = ("ya", "xa", "yb", "xb", "relation", "width", "height")
 _SPELLINGS = {"y1": "ya", "x1": "xa", "y2": "yb", "x2": "xb", "rel": "relation", "w": "width", "h": "height"}
-_COORDINATE = re.compile(r"(?<![a-z])(?:[xy]|rows?|col(?:umn)?s?)[ab]?(?![a-z])|(?<![a-z])[ab][xy](?![a-z])", re.I)
+_COORDINATE = re.compile(r"(?<![a-z])(?:[xyuv]|rows?|col(?:umn)?s?)[ab]?(?![a-z])|(?<![a-z])[ab][xy](?![a-z])", re.I)
 _MOST_HEADINGS = 5
 
 
 def _columns(line: int, heading: str) -> list[int] | None:
-    """Where a line of headings has the seven fields of a relation. None if it says nothing of their order."""
+    """Where a line of headings has the seven fields of a relation. None if it gives no other order than the usual."""
     names = [re.sub(r"[\W_]", "", name.lower()) for name in _cells(heading)]
     names = [_SPELLINGS.get(name, name) for name in names]
     if set(_FIELDS) <= set(names):
         return [names.index(name) for name in _FIELDS]
+    named = (word.lower().replace("_", "") for word in text.words(heading))
+    if [name for word in named if (name := _SPELLINGS.get(word, word)) in _FIELDS[:4]] == list(_FIELDS[:4]):
+        return None
     if len(_COORDINATE.findall(heading)) >= 4:  # read in the usual order, its points might be transposed
         raise text.bad_line(line, [heading], "the headings y_A, x_A, y_B, x_B, relation, width and height")
     return None
@@ -40,6 +43,8 @@ def _relation(line: str, columns: list[int] | None) -> list[str]:
     if not columns:
         return text.words(line)[: len(_FIELDS)]
     cells = _cells(line)
+    if len(cells) == len(_FIELDS):  # any other heading is that of the path, on its own line
+        columns = [sorted(columns).index(column) for column in columns]
     return [cells[column] for column in columns if column < len(cells) and cells[column]]
 
 

@@ -55,6 +55,9 @@ def test_an_image_appears_once_with_all_its_relations():
         "./DIW_test/ab12.thumb,,,,,,\n2,24.0,16.0,3.0,>,24.0,16.0\n",
         "./DIW_test/ab12.thumb,2,24,16,3,>,24,16\n",
         "x_A;y_A;x_B;y_B;width;height;note;relation\n./DIW_test/ab12.thumb\n24;2;3;16;24;16;;>\n",
+        "# format: y_A,x_A,y_B,x_B,relation,width,height\n./DIW_test/ab12.thumb\n2,24,16,3,>,24,16\n",
+        "y_A,x_A,y_B,x_B,order,img_w,img_h\n./DIW_test/ab12.thumb\n2,24,16,3,>,24,16\n",
+        "path,y_A,x_A,y_B,x_B,rel,w,h\n./DIW_test/ab12.thumb\n2,24,16,3,>,24,16\n",
         "x1,y1,x2,y2,rel,w,h\n./DIW_test/ab12.thumb\n24,2,3,16,>,24,16\n",
         "# x_A y_A x_B y_B relation width height\n./DIW_test/ab12.thumb\n24 2 3 16 > 24 16\n",
         ",relation,y_A,x_A,y_B,x_B,file,width,height\n7,>,2,24,16,3,ab12.thumb,24,16\n",
@@ -65,7 +68,9 @@ def test_other_spellings_of_the_list(text):
     assert_same(run("diw", one()), run("diw", files))
 
 
-@pytest.mark.parametrize("heading", ["x_A,y_A,x_B,y_B,order,width,height", "col,row,col,row,rel,w,h", "Ax,Ay,Bx,By"])
+@pytest.mark.parametrize(
+    "heading", ["x_A,y_A,x_B,y_B,order,width,height", "col,row,col,row,rel,w,h", "Ax,Ay,Bx,By", "u1,v1,u2,v2"]
+)
 def test_headings_that_may_swap_the_points_are_not_passed_over(heading):
     with pytest.raises(Damaged, match="expected the headings y_A"):
         diw.records(f"{heading}\nab12.thumb\n3,2,4,5,>,24,16\n".encode())

@@ -76,6 +76,8 @@ def test_an_unknown_scene_is_hashed_by_its_place(name):
     [
         "rgbd_bonn_crowd rgbd_bonn_crowd2 rgbd_bonn_balloon_tracking",
         "kitchen_1 kitchen_2 kitchen_3",
+        "Room Room2 Room3",
+        "2024_01_05_kitchen_1 2024_01_05_kitchen_2 2024_01_05_kitchen_3",
         "living_room_traj0_frei_png living_room_traj1n_frei_png living_room_traj2_frei_png",
     ],
 )
@@ -136,6 +138,12 @@ def test_a_drive_that_the_user_keeps_in_val_is_held_out_by_both_recipes():
             assert mine[:-5] in registry.find(name)().describe(raw).splits
 
 
+def test_a_raw_that_is_itself_called_val_is_never_guessed_at():
+    files = {name.removeprefix("train/"): data for name, data in test_kitti.frame().items()}
+    with pytest.raises(prep.PrepError, match="no official val drive"):
+        run("kitti", write(files, "val"))
+
+
 def test_kittis_other_protocol_converts_nothing(scheduler):
     demo.generate("kitti", Path("raw"), frames=1, size=(16, 48))
     prep.run("kitti", "raw", scheduler=scheduler, quiet=True)
@@ -184,7 +192,7 @@ ELSEWHERE = [
     ("lsar", test_lsar.view("tatra/out"), ["nepal/mine", "yosemite_publish/a/b"]),
     ("lsar", test_lsar.view("tatra/export/out"), ["nepal/mine"]),
     ("sintel", {name[9:]: data for name, data in test_sintel.frame().items()}, ["test", "test/sintel"]),
-    ("kitti", {name.removeprefix("train/"): data for name, data in test_kitti.frame().items()}, ["val", "val/kitti"]),
+    ("kitti", {name.removeprefix("train/"): data for name, data in test_kitti.frame().items()}, ["val/kitti"]),
 ]
 
 
