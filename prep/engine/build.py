@@ -255,7 +255,7 @@ class Build:
         helpers = {}
         if registry.is_own(type(recipe)):
             pool.by_value(type(recipe))
-            helpers = usercode.digests(usercode.helpers(type(recipe)))
+            helpers = usercode.digests(usercode.modules_of(type(recipe)))
         with cluster.connect(options, cluster.worker_count(recipe.memory, len(jobs)), self._progress.say) as client:
             if not options.is_local:
                 firsts = (next(iter(job.items.values())) for job in jobs[:: -(-len(jobs) // 50)])

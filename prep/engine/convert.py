@@ -107,8 +107,9 @@ class Converter:
         for name, array in sample.items():
             _check_type(array, types[name])
         sample = {name: array for name, array in sample.items() if array.size}
+        curve = self.recipe.scale
         for name, array in sample.items():
-            _check_values(name, array, self.recipe.scale)
+            _check_values(name, array, curve)
         size = _frame(sample, types)
         if size and self.max_side and (smaller := resample.fitted(size, self.max_side)) != size:
             for name in [name for name in sample if name.endswith("_file")]:

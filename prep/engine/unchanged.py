@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from prep.engine.resume import rows_of
 from prep.errors import BadSample
 from prep.recipe import Files, Item
 from prep.source.index import key_of
@@ -22,8 +23,8 @@ def _reads_the_same(sample: tuple[Item, Mapping[str, Any]]) -> bool:
 
 def _restamped(receipt: Receipt, members: Mapping[int, Item]) -> list[int] | None:
     """The positions in the receipt of the samples whose stamps have changed. None if it has other samples."""
-    rows, ids, stamps = (receipt.table[name].to_pylist() for name in ("row", "id", "stamp"))
-    if dict(zip(rows, ids, strict=True)) != {row: item.id for row, item in members.items()}:
+    rows, stamps = rows_of(receipt), receipt.table["stamp"].to_pylist()
+    if rows != {row: item.id for row, item in members.items()}:
         return None
     return [
         position
@@ -52,7 +53,7 @@ class Unchanged:
     def __call__(self, receipt: Receipt, members: Mapping[int, Item]) -> bool:
         if not (positions := _restamped(receipt, members)):
             return positions is not None
-        if _token(receipt, members) not in self._known:
+        if (token := _token(receipt, members)) not in self._known:
             samples = [(members[row["row"]], row) for row in receipt.table.take(positions).to_pylist()]
             if any(row.get("reads") is None or row["listing"] != item.listing() for item, row in samples):
                 return False
@@ -62,7 +63,7 @@ class Unchanged:
             # One first, since where a dataset has changed, most of it has.
             if not _reads_the_same(samples[0]) or not all([*self._scratch.in_threads(_reads_the_same, samples[1:], 8)]):
                 return False
-        self.confirm(receipt, members)
+        self.confirmed.add(token)
         return True
 
     def confirm(self, receipt: Receipt, members: Mapping[int, Item]) -> None:

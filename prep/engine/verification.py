@@ -154,7 +154,8 @@ def verify(
             for each in inspections:
                 each.check_bytes(client, progress)
     manifests = {each.place: each.manifest for each in inspections if each.manifest}
-    places_of = {name: registry.find(name).places for name in registry.built_in()}
+    recipes = {manifest.summary["recipe"]["name"] for manifest in manifests.values()}
+    places_of = {name: registry.find(name).places for name in recipes.intersection(registry.built_in())}
     return Verdict(
         {each.place: each.problems for each in inspections},
         list(checks.leaks(manifests, places_of)) if manifests else [],

@@ -15,12 +15,8 @@ _MOST_LINES, LIST_LINES, _LIST_MEGABYTES = 5_000_000, 2_000_000, 100
 _SEPARATORS = str.maketrans(',;"', "   ")
 
 
-def count_lines(data: bytes) -> int:
-    return max(data.count(b"\n"), data.count(b"\r"))
-
-
 def _check_lines(data: bytes, most: int) -> None:
-    if count_lines(data) > most:
+    if max(data.count(b"\n"), data.count(b"\r")) > most:
         raise Damaged(f"over the limit of {most:,} lines")
 
 

@@ -1,12 +1,13 @@
 """The manifest file of a store: where it lies, and when it may be replaced."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from prep.errors import DamagedStore, PrepError
+from prep.errors import PrepError
 from prep.locations import Location, absolute, default_manifest, default_store, is_url
 from prep.manifest import record
 from prep.manifest.record import Manifest
@@ -40,9 +41,9 @@ def _memo(store: str) -> dict[str, Any]:
     return memo.read(Folder.at(store), memo.MANIFEST) or {"paths": [], "store": "", "home": ""}
 
 
-def _claim(store: str, path: Path) -> str | None:
-    """The home under which the store owns the manifest at `path`, if it does."""
-    if not (owner := record.owner_of(path)):
+def _claim(store: str, path: Path, owner: str | None) -> str | None:
+    """The home under which the store is the `owner` of the manifest at `path`, if it is."""
+    if not owner:
         return None
     homes = _homes(store, path)
     if own := [home for home in homes if _hashed(home) == owner]:
@@ -59,14 +60,17 @@ def _claim(store: str, path: Path) -> str | None:
     return None if any(_is_other_store(place, store) for place in places) else homes[0]
 
 
-def _existing(path: Path) -> Manifest | None:
-    """None also for an empty file, or one with git's conflict marks in it."""
-    try:
-        return Manifest.load(path)
-    except DamagedStore:
-        return Manifest.parse_summary(record.read_file(path), path.name)
-    except PrepError:
-        return None
+def _summary_at(path: Path) -> dict[str, Any] | None:
+    """A manifest's summary. None also for an empty file, or one with git's conflict marks in it."""
+    with contextlib.suppress(FileNotFoundError, PrepError):
+        return Manifest.parse_summary(record.read_file(path), path.name).summary
+    return None
+
+
+def _holds(path: Path, manifest: Manifest) -> bool:
+    with contextlib.suppress(PrepError):
+        return Manifest.load(path) == manifest
+    return False
 
 
 def locate(chosen: Location | None, store: str) -> Path:
@@ -86,7 +90,8 @@ def _remembered(store: str) -> Path | None:
     unmoved = remembered["store"] == _hashed(_real(store))
     if not (unmoved and paths[0].exists()):
         # A deleted file is written again, but not in a folder that was renamed, or that only another machine has.
-        paths = [path for path in paths if _claim(store, path)] + paths[: unmoved and paths[0].parent.is_dir()]
+        deleted = paths[:1] if unmoved and paths[0].parent.is_dir() else []
+        paths = [path for path in paths if _claim(store, path, record.owner_of(path))] + deleted
     return next((path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths), None)
 
 
@@ -119,15 +124,15 @@ class Destination:
         new, old_file = not Folder.at(store).exists(inventory.NAME), path.exists() and not record.owner_of(path)
         self._certain = bool(chosen or new or old_file or _memo(store)["paths"])
 
-    def _is_unclaimed(self, found: Manifest) -> bool:
+    def _is_unclaimed(self, summary: Mapping[str, Any], owner: str | None) -> bool:
         """Whether a manifest names no owner, as those of release 0.1.0 do, and is not that of the default store."""
-        if found.owner:
+        if owner:
             return False
         usual = absolute(default_store(self.path.stem))
         if _real(str(default_manifest(usual))) != _real(str(self.path)) or not _is_other_store(usual, self._store):
             return True
         theirs = metadata.read_attributes(Folder.at(usual)) or {}
-        return bool(theirs.get("digest") != found.summary["digest"])
+        return bool(theirs.get("digest") != summary["digest"])
 
     def check(self, before: Manifest | None, expected: Mapping[str, Any], planned: int | None = None) -> None:
         """Refuse to replace a manifest that describes another store, or other options.
@@ -137,12 +142,13 @@ class Destination:
         """
         if self._overwrite or not self.path.exists():
             return
-        owned = _claim(self._store, self.path)
-        if not (found := _existing(self.path)):
-            if record.owner_of(self.path) and not owned:
+        old, owner = _summary_at(self.path), record.owner_of(self.path)
+        owned = _claim(self._store, self.path, owner)
+        if not old:
+            if owner and not owned:
                 raise self._refusal("another store")
             return
-        old, unclaimed = found.summary, self._is_unclaimed(found)
+        unclaimed = self._is_unclaimed(old, owner)
         was, now = _settings(old), _settings(expected)
         if (
             before
@@ -173,11 +179,11 @@ class Destination:
 
     def write(self, manifest: Manifest, store: Folder | None) -> None:
         """Write the manifest, unless the file is that of an equal store, and have any `store` remember the file."""
-        found = _existing(self.path)
-        home = _claim(self._store, self.path)
-        if not home and (not found or self._overwrite or self._is_unclaimed(found)):
+        old, owner = _summary_at(self.path), record.owner_of(self.path)
+        home = _claim(self._store, self.path, owner)
+        if not home and (not old or self._overwrite or self._is_unclaimed(old, owner)):
             home = _homes(self._store, self.path)[0]
-        if home and not (found and found == manifest and found.owner == _hashed(home)):
+        if home and not (owner == _hashed(home) and _holds(self.path, manifest)):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             folder = LocalFolder(str(self.path.parent.absolute()))
             for name, data in manifest.files(self.path.name, _hashed(home)).items():

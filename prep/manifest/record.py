@@ -6,7 +6,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -91,14 +91,10 @@ def by_reason(table: pa.Table) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`table` is sorted by id, and is None where only the summary is at hand.
-
-    Outside a store, `owner` tells which store the file was written for.
-    """
+    """`table` is sorted by id, and is None where only the summary is at hand."""
 
     summary: dict[str, Any]
     table: pa.Table | None
-    owner: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, header: Mapping[str, Any], table: pa.Table, shard_notes: Iterable[Mapping[str, Any]]) -> "Manifest":
@@ -161,8 +157,8 @@ class Manifest:
             table, notes = from_parquet(read(table_name(name)), table_name(name), columns)
         except FileNotFoundError:
             return alone
-        owner = notes.pop("owner", None)
-        return cls(alone.summary, table if notes == alone._seal() else None, owner)
+        notes.pop("owner", None)
+        return cls(alone.summary, table if notes == alone._seal() else None)
 
     @classmethod
     def in_store(cls, folder: Folder, columns: Callable[[str], bool] | None = None) -> "Manifest":
@@ -187,7 +183,7 @@ class Manifest:
 
 
 def owner_of(path: Path) -> str | None:
-    """The owner of a manifest file. Its table still tells that while the file is in a merge conflict."""
+    """Which store a manifest file was written for. Its table still tells that during a merge conflict."""
     with contextlib.suppress(OSError, PrepError):
         table = path.with_name(table_name(path.name))
         return from_parquet(read_file(table), table.name, lambda _: False)[1].get("owner")

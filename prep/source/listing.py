@@ -13,6 +13,7 @@ from prep.source.file import ZIP_METHODS, Zipped
 BROKEN = "damaged or incomplete"
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _LONGEST_HEADER, _USUAL_HEADERS, _MOST_GLOBALS, _MOST_PADDING = 1 << 20, 4096, 100, 1 << 22
+_END_MARK = bytes(tarfile.BLOCKSIZE)
 _EXTENDED = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
 
@@ -69,9 +70,7 @@ def _headers(archive: tarfile.TarFile, stream: IO[bytes]) -> Iterator[tarfile.Ta
             yield member
         # tarfile takes a cut or garbled header for the end of the archive.
         end = stream.seek(archive.offset)
-        while (block := stream.read(tarfile.BLOCKSIZE)) == bytes(
-            tarfile.BLOCKSIZE
-        ) and archive.offset < end + _MOST_PADDING:
+        while (block := stream.read(tarfile.BLOCKSIZE)) == _END_MARK and archive.offset < end + _MOST_PADDING:
             archive.offset += tarfile.BLOCKSIZE
         if archive.offset == end:
             raise tarfile.ReadError("no end mark after the last readable member")

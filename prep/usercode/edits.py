@@ -61,7 +61,7 @@ def _reached(name: str, modules: Mapping[str, Module]) -> set[str]:
 
 def _outdated(modules: Mapping[str, Module]) -> list[str]:
     """The imported modules that are older than their text, or than that of one which they import, innermost first."""
-    now, found = digests({name: module.file for name, module in modules.items() if name in sys.modules}), []
+    now, found = digests({name: module for name, module in modules.items() if name in sys.modules}), []
     for name in now:
         spec, known = _spec_of(name), _imports.get(name)
         if not known or known.spec is not spec:
@@ -86,7 +86,7 @@ def note_definition(kind: type) -> None:
 def fingerprint(kind: type) -> bytes:
     """The text of a recipe and the digests of its modules. Refuses one that was edited, and not imported again."""
     modules, file = imports.modules_of(kind), imports.source_of(kind)
-    now = digests({name: module.file for name, module in modules.items()})
+    now = digests(modules)
     present = file.read_bytes() if file else None
     text, then = _definitions.get(kind, (present, {}))
     outdated = _outdated(modules)
@@ -126,11 +126,11 @@ def prepare(recipe_file: Path) -> None:
 
 def use(expected: Mapping[str, str]) -> None:
     """On a worker, which may have outlived an edit: run the same text of the user's modules as the client has."""
-    files = {name: file for name in expected if (file := imports.file_of(name))}
-    for name, digest in digests(files).items():
+    modules = {name: Module(file, []) for name in expected if (file := imports.file_of(name))}
+    for name, digest in digests(modules).items():
         if digest != expected[name]:
             raise PrepError(
-                f"The worker on {socket.gethostname()} has another text of {files[name]}, which the recipe imports. "
-                "Give every worker the same."
+                f"The worker on {socket.gethostname()} has another text of {modules[name].file}, which the recipe "
+                "imports. Give every worker the same."
             )
-    _forget_edited({name: Module(file, []) for name, file in files.items()})
+    _forget_edited(modules)

@@ -129,10 +129,5 @@ def modules_of(kind: type) -> dict[str, Module]:
     return {name: module for name, module in found.items() if name != kind.__module__}
 
 
-def helpers(kind: type) -> dict[str, Path]:
-    """The files of `modules_of`."""
-    return {name: module.file for name, module in modules_of(kind).items()}
-
-
-def digests(files: Mapping[str, Path]) -> dict[str, str]:
-    return {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in files.items()}
+def digests(modules: Mapping[str, Module]) -> dict[str, str]:
+    return {name: hashlib.sha256(module.file.read_bytes()).hexdigest() for name, module in modules.items()}
