@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from prep.errors import DamagedStore, PrepError, TooManyRejected
 
 if TYPE_CHECKING:
-    from prep.engine.masking import add_masks
-    from prep.engine.run import run
-    from prep.engine.verification import verify
     from prep.evaluation.run import evaluate
     from prep.manifest.diff import diff
+    from prep.masks.run import add_masks
+    from prep.passes.convert.run import run
+    from prep.passes.verify import verify
     from prep.store.reader import Store, open
 
 __version__ = "0.2.0"
@@ -31,9 +31,9 @@ __all__ = [
 _HOMES = {
     "open": "prep.store.reader",
     "Store": "prep.store.reader",
-    "run": "prep.engine.run",
-    "add_masks": "prep.engine.masking",
-    "verify": "prep.engine.verification",
+    "run": "prep.passes.convert.run",
+    "add_masks": "prep.masks.run",
+    "verify": "prep.passes.verify",
     "evaluate": "prep.evaluation.run",
     "diff": "prep.manifest.diff",
 }

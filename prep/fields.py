@@ -47,6 +47,7 @@ DEPTH = Field("depth", "float32", ("y", "x"), "shuffle")
 SENSOR_DEPTH = DEPTH.but(codec="zstd")
 SPARSE_DEPTH = SENSOR_DEPTH.but(resize="sparse")
 ORDINAL = SPARSE_DEPTH.but(name="ordinal")
+DENSE_ORDINAL = ORDINAL.but(resize="nearest")
 PAIRS = Field("pairs", "int32", ("n", 5), step=256, most=2048)
 FLOW = Field("flow", "float32", ("y", "x", 2), "shuffle")
 

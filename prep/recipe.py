@@ -11,6 +11,7 @@ from typing import IO, Any, ClassVar, NamedTuple, TypeVar
 import xxhash
 
 from prep import usercode
+from prep.errors import PrepError
 from prep.fields import Array, Field, Sample, Size
 from prep.geometry.curves import Curve, Depth
 from prep.places import BY_SCENE, Places
@@ -18,6 +19,13 @@ from prep.places import split_by_scene as split_by_scene
 from prep.source import File, Source
 
 T = TypeVar("T")
+
+
+def plain(value: Any) -> Any:
+    """A NumPy number or array as Python's own, for JSON."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} is not JSON-like. Use numbers, text, lists and dicts")
+    return value.tolist()
 
 
 class Option(NamedTuple):
@@ -45,7 +53,8 @@ class Dataset:
 class Item(NamedTuple):
     """One sample to convert: its files by role, None where one is missing, and any small JSON-like `data`.
 
-    A `split` of None means that the dataset's lists leave it out.
+    A `split` of None means that the dataset's lists leave it out. In a sequence, `time` is the sample's moment in its
+    scene: seconds, or the frame's number.
     """
 
     id: str
@@ -53,6 +62,7 @@ class Item(NamedTuple):
     split: str | None
     files: Mapping[str, File | None]
     data: Any = None
+    time: float | None = None
 
     def present(self) -> dict[str, File]:
         return {role: file for role, file in sorted(self.files.items()) if file}
@@ -60,7 +70,7 @@ class Item(NamedTuple):
     def listing(self) -> int:
         """A digest of what the scan decided: the files' names and `data`."""
         names = {role: file.name for role, file in self.present().items()}
-        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data]).encode())
+        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data], default=plain).encode())
 
     def stamp(self, strict: bool = False) -> int:
         """A digest that changes whenever the sample may have, and takes no reading.
@@ -127,7 +137,7 @@ class Files:
     def count(self, what: str, number: int = 1) -> None:
         """Add to a total that the summary and the manifest give."""
         if number:
-            self.counts[what] = self.counts.get(what, 0) + number
+            self.counts[what] = self.counts.get(what, 0) + int(number)
 
     def digest(self) -> int:
         return self._digest.intdigest()
@@ -171,6 +181,15 @@ class Recipe(ABC):
     def scale(self) -> Curve:
         """The curve from distance to `depth`."""
         return Curve()
+
+    def described(self, raw: Source) -> Dataset:
+        """What `describe` gives, checked against `scale`."""
+        dataset = self.describe(raw)
+        if dataset.depth and dataset.depth.curve != self.scale:
+            raise PrepError(
+                f"{self.name} describes its depth with another curve than its `scale`. Use Depth(self.scale)."
+            )
+        return dataset
 
     @abstractmethod
     def describe(self, raw: Source) -> Dataset: ...

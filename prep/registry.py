@@ -39,9 +39,8 @@ def flag(name: str) -> str:
 
 
 def built_in() -> list[str]:
-    return sorted(
-        module.name.replace("_", "-") for module in pkgutil.iter_modules(import_module("prep.recipes").__path__)
-    )
+    modules = pkgutil.iter_modules(import_module("prep.recipes").__path__)
+    return sorted(module.name.replace("_", "-") for module in modules if not module.name.startswith("_"))
 
 
 def names() -> list[str]:

@@ -62,7 +62,7 @@ class MegaDepth(Recipe):
         return Curve("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
-        stored = (fields.RGB_FILE, fields.DEPTH, fields.ORDINAL.but(resize="nearest"))
+        stored = (fields.RGB_FILE, fields.DEPTH, fields.DENSE_ORDINAL)
         moved = held_out_by_photos(raw.find(f"{DENSE}/depths", r"(.+)\.h5"))
         splits = BY_PLACE + "".join(f", {place} as {split}" for place, split in moved.items())
         return Dataset(stored, Depth(self.scale, unit="relative"), splits=splits)

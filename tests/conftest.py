@@ -39,7 +39,7 @@ def samples():
 @pytest.fixture(scope="session")
 def scheduler():
     """The address of one cluster for all tests, which saves starting one for each."""
-    from prep.engine.cluster import local_cluster
+    from prep.cluster.clients import local_cluster
 
     with local_cluster(workers=2) as cluster:
         yield cluster.scheduler_address

@@ -17,7 +17,7 @@ from PIL import Image
 import prep
 from prep import registry
 from prep.cli.app import app
-from prep.engine import cluster
+from prep.cluster import clients as cluster
 from tests.support import PREP
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ def main() -> None:
     # The client does no linear algebra, and a thread for every core slows its start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from prep.cli.app import app
-    from prep.report.units import printable
+    from prep.units import printable
 
     try:
         app(prog_name="prep")

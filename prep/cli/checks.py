@@ -22,8 +22,8 @@ def diff(
 
     Exits 0 if nothing differs, and 1 if something does.
     """
-    from prep import registry
-    from prep.report import changes, units
+    from prep import registry, units
+    from prep.manifest import changes
 
     a, b = registry.store_of(a), b and registry.store_of(b)
     difference = prep.diff(a, b)
@@ -51,7 +51,7 @@ def verify(
 
     Names the samples that damage has hit. Exits 1 on damage, on a leak, or if a store differs from its manifest.
     """
-    from prep.engine.cluster import warming_up
+    from prep.cluster.clients import warming_up
 
     with warming_up(not scheduler and not slurm):
         verdict = prep.verify(

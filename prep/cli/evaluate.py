@@ -39,7 +39,7 @@ def evaluate(
     Prints the protocol, then RMS, REL, Log10 and the shares of pixels over and within each ratio, also by distance.
     Point pairs give WHDR. A stereo store gives the errors of fundamental matrices, and needs no --predictions.
     """
-    from prep.report import units
+    from prep import units
 
     report = prep.evaluate(
         store,

@@ -80,8 +80,9 @@ def fit_masks(
     """Train a terrain head on labelled photos."""
     if out.exists() and not overwrite:
         raise prep.PrepError(f"{out} exists. Give --out another name, or --overwrite.")
+    from prep import units
+    from prep.cluster import progress
     from prep.masks import fit
-    from prep.report import progress, units
 
     device, say = "cuda" if gpu else "cpu", progress.Progress().say
     figures = fit.fit(folder, out, steps=fit.STEPS if steps is None else steps, seed=seed, device=device, say=say)

@@ -35,7 +35,7 @@ def examples(*commands: str) -> str:
 @contextmanager
 def resumable(local: bool) -> Iterator[None]:
     """Around a command that works on a cluster, which may be a `local` one."""
-    from prep.engine.cluster import warming_up
+    from prep.cluster.clients import warming_up
 
     try:
         with warming_up(local):

@@ -23,7 +23,7 @@ def demo(
     dashboard: options.Dashboard = None,
 ) -> None:
     """Run the whole pipeline on small generated datasets."""
-    from prep.engine.tour import tour
+    from prep.demo.pipeline import tour
 
     with options.resumable(local=True):
         for line in tour(folder, workers, dashboard):

@@ -22,8 +22,8 @@ def show(
 
     The page is one self-contained file. It leads with the samples that are most likely to be wrong.
     """
-    from prep import registry
-    from prep.report import overview, units
+    from prep import registry, units
+    from prep.store import overview
     from prep.store.reader import finished
 
     if ids and (not html or len(stores) > 1):

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from prep import units
 from prep.evaluation.metrics import Errors
 from prep.evaluation.protocol import FLOOR, Protocol
 from prep.evaluation.scoring import EDGES, Score, Scorer
 from prep.evaluation.selection import EIGEN_FRAMES
-from prep.report import units
 
 _KINDS = {"z": "z-depth", "ray": "ray distance"}
 _ALIGNMENTS = {None: "none", "median": "median scaling of each image", "scale-shift": "scale and shift of each image"}

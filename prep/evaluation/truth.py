@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from prep import units
 from prep.errors import PrepError
 from prep.fields import Array, Sample
-from prep.report import units
 from prep.store.reader import Store
 
 _ITERATIONS = 50

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from prep.errors import DamagedStore
 from prep.manifest.record import Manifest, column, field_names, with_status
 from prep.places import Places
+from prep.schema.layout import Layout
 from prep.store import inventory, metadata, shards
 from prep.store.folder import Fingerprint, Folder
-from prep.store.layout import Layout
 from prep.store.receipt import Receipt
 
 

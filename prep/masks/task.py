@@ -18,9 +18,9 @@ from prep.geometry.curves import Curve
 from prep.masks import filters
 from prep.masks.settings import Settings
 from prep.masks.weights import Weights
+from prep.schema.layout import Layout
 from prep.store.fence import Fenced
 from prep.store.folder import Folder, fingerprint
-from prep.store.layout import Layout
 from prep.store.metadata import RECORDS
 from prep.store.receipt import MASK_COLUMNS, Receipt, SampleWriter, tabulate
 from prep.store.shards import ArrayReader

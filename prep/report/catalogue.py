@@ -5,10 +5,10 @@ import os
 import textwrap
 from collections.abc import Iterator
 
-from prep import locations, registry
+from prep import locations, registry, units
 from prep.errors import PrepError
 from prep.manifest.record import Manifest
-from prep.report import summary, units
+from prep.schema import summary
 from prep.store.reader import BUILDING, RETIRING, finished
 
 

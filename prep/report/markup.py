@@ -9,9 +9,9 @@ from pathlib import Path
 
 import simplejpeg
 
+from prep import units
 from prep.errors import PrepError
 from prep.manifest.statistics import EDGES
-from prep.report import units
 from prep.report.pictures import PALETTE, Panel
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from prep.errors import DamagedStore, PrepError
+from prep.manifest import changes
 from prep.manifest.diff import Difference
 from prep.manifest.record import Manifest, with_status
-from prep.report import changes, markup, overview, pictures, suspects
+from prep.report import markup, pictures, suspects
+from prep.store import overview
 from prep.store.reader import Store
 
 _THREADS = 4

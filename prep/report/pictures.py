@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from prep import fields
+from prep import fields, units
 from prep.fields import Array
 from prep.geometry import resample
-from prep.report import units
 from prep.store.reader import Store
 
 SIDE = 560

@@ -11,9 +11,9 @@ import xxhash
 
 from prep.errors import DamagedStore, PrepError
 from prep.fields import Array, Field
+from prep.schema.layout import Layout
 from prep.store import shards
 from prep.store.folder import Fingerprint, Folder, fingerprint
-from prep.store.layout import Layout
 
 FORMAT = 1
 ROOT = "zarr.json"

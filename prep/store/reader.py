@@ -17,9 +17,9 @@ from prep.errors import DamagedStore, PrepError
 from prep.fields import Array, Field, Size
 from prep.geometry.curves import Depth
 from prep.locations import Location
+from prep.schema.layout import Layout
 from prep.store import metadata
 from prep.store.folder import Folder, LocalFolder
-from prep.store.layout import Layout
 from prep.store.shards import ArrayReader
 from prep.store.snapshot import Snapshot
 
@@ -80,7 +80,7 @@ class Store:
 
     def _repr_html_(self) -> str:
         """What `prep show` prints, for notebooks."""
-        from prep.report import overview
+        from prep.store import overview
 
         return f"<pre>{html.escape(overview.text(self.location, self.folder))}</pre>"
 

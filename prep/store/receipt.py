@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from prep.errors import DamagedStore
 from prep.fields import Sample
+from prep.schema.layout import Layout
 from prep.store import shards
 from prep.store.folder import Fingerprint, Folder
-from prep.store.layout import Layout
 from prep.store.metadata import RECORDS
 
 MASK_COLUMNS = ("terrain_pixels", "sky_agreement", "pose_wrong")

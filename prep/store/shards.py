@@ -15,8 +15,8 @@ import xxhash
 
 from prep.errors import DamagedStore
 from prep.fields import Array
+from prep.schema.layout import Grid
 from prep.store.folder import Fingerprint, Folder
-from prep.store.layout import Grid
 
 _ABSENT = 2**64 - 1
 _ZSTD_LEVEL, _LZ4_LEVEL = 1, 5

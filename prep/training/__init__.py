@@ -2,10 +2,10 @@
 
 from prep.evaluation.metrics import Errors, depth_errors, whdr
 from prep.evaluation.predictions import save as save_prediction
+from prep.kinds.frame import Frame, Transform
 from prep.training import losses
 from prep.training.curriculum import VIUT, Curriculum
 from prep.training.dataset import Dataset
-from prep.training.frame import Frame, Transform
 from prep.training.stereo import RotateZoom
 from prep.training.tensors import collate
 from prep.training.transforms import Crop, Flip, Resize

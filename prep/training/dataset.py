@@ -9,9 +9,9 @@ import torch
 from prep.errors import PrepError
 from prep.evaluation import truth
 from prep.fields import RGB, Array
+from prep.kinds.frame import Frame, Transform
 from prep.locations import Location
 from prep.store.reader import Store
-from prep.training.frame import Frame, Transform
 from prep.training.tensors import tensors
 from prep.training.transforms import Crop
 

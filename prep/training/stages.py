@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from prep.errors import PrepError
+from prep.kinds.frame import Transform
 from prep.store.reader import Store
 from prep.training import schedule
 from prep.training.dataset import Dataset
-from prep.training.frame import Transform
 from prep.training.syllabus import Source, Stage
 from prep.training.tensors import collate, mask_name
 from prep.training.transforms import Crop, Flip

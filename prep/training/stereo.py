@@ -9,7 +9,7 @@ import numpy as np
 from prep.errors import PrepError
 from prep.fields import STEREO, Array, Size
 from prep.geometry import cameras, epipolar
-from prep.training.frame import Frame
+from prep.kinds.frame import Frame
 
 _VIEWS = (("rgb", "intrinsics"), ("rgb_right", "intrinsics_right"))
 _KNOWN = {"rgb", "intrinsics", "pose", *(field.name for field in STEREO)}

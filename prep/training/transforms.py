@@ -11,7 +11,7 @@ import numpy as np
 from prep.errors import PrepError
 from prep.fields import STEREO, Array, Size
 from prep.geometry import cameras, epipolar, resample
-from prep.training.frame import Frame
+from prep.kinds.frame import Frame
 
 Window: TypeAlias = tuple[slice, slice]
 

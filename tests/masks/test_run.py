@@ -13,8 +13,9 @@ import zarr
 
 import prep
 from prep import demo, registry
-from prep.engine import masking, pool
+from prep.cluster import pool
 from prep.manifest.record import Manifest
+from prep.masks import run as masking
 from tests.support import flip_bit, snapshot, start, until
 
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
@@ -145,7 +146,7 @@ def test_each_gpu_gets_one_worker(monkeypatch):
 def test_tasks_keep_to_the_chosen_workers(scheduler):
     from distributed import Client, get_worker
 
-    from prep.report.progress import Progress
+    from prep.cluster.progress import Progress
 
     with Client(scheduler, set_as_default=False) as client:
         chosen, bar = min(client.nthreads()), Progress(quiet=True).bar("", 6)
@@ -156,8 +157,8 @@ def test_tasks_keep_to_the_chosen_workers(scheduler):
 def test_a_task_that_kills_each_chosen_worker_ends_the_run():
     from distributed import Client
 
-    from prep.engine.cluster import local_cluster
-    from prep.report.progress import Progress
+    from prep.cluster.clients import local_cluster
+    from prep.cluster.progress import Progress
 
     with local_cluster(workers=1) as cluster, Client(cluster, set_as_default=False) as client:
         bar = Progress(quiet=True).bar("", 1)

@@ -11,7 +11,7 @@ import pytest
 
 import prep
 from prep import demo, registry
-from prep.engine.cluster import local_cluster
+from prep.cluster.clients import local_cluster
 from prep.manifest.record import Manifest
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"

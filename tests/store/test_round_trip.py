@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 import prep
 from prep import demo, fields
+from prep.schema.layout import Layout
 from prep.store import metadata, shards
 from prep.store.folder import LocalFolder
-from prep.store.layout import Layout
 from prep.store.receipt import SampleWriter
 
 KINDS = [fields.RGB, fields.DEPTH, fields.SENSOR_DEPTH, fields.FLOW, fields.SKY, fields.SEGMENTATION]

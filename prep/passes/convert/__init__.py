@@ -1,0 +1,1 @@
+"""The pass that turns raw data into a store."""

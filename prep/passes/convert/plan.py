@@ -1,0 +1,129 @@
+"""From raw data to the list of samples to convert, and the layout of their store."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from operator import attrgetter
+
+import pyarrow as pa
+
+from prep import fields
+from prep.errors import BadSample, PrepError
+from prep.geometry.resample import fitted
+from prep.passes.convert.splits import Splits
+from prep.places import SPLITS
+from prep.recipe import Dataset, Item, Note, Recipe, Skip
+from prep.schema import summary
+from prep.schema.layout import Layout
+from prep.source import Source
+from prep.source.archives import Unread
+
+# A sample costs some work however small its files are.
+_LEAST_WORK = 100e3
+_SHARD_WORK, _MOST_WORK, _MOST_ROWS = 32e6, 1e9, 4096
+_FEWEST_SHARDS, _ENOUGH_SHARDS = 4, 256
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`items` are sorted by id. `rows` suits the whole dataset, whatever `--limit` has left of it."""
+
+    recipe: Recipe
+    dataset: Dataset
+    items: list[Item]
+    skips: list[Skip]
+    notes: list[str]
+    splits_from: str
+    rows: int
+    max_side: int | None
+    unread: list[Unread]
+
+    def layout(self) -> Layout:
+        stored, tile, largest = self.dataset.fields, self.dataset.tile, self.dataset.largest
+        if self.dataset.depth:
+            stored += (fields.TERRAIN,)
+        if self.max_side:
+            kept = (field.name for field in stored if field.name.endswith("_file"))
+            stored += tuple(fields.RGB.but(name=name.removesuffix("_file")) for name in kept)
+            tile = fitted(tile, self.max_side)
+            largest = (min(largest[0], self.max_side), min(largest[1], self.max_side))
+        return Layout(tuple({field.name: field for field in stored}.values()), self.rows, tile, largest)
+
+    def labels(self) -> pa.Table:
+        return _table(self.items, ("id", "scene", "split"))
+
+    def skipped(self) -> pa.Table:
+        table = _table(self.skips, Skip._fields)
+        return table.append_column("status", pa.repeat("skipped", len(table)))
+
+
+def _table(records: list[Item] | list[Skip], names: tuple[str, ...]) -> pa.Table:
+    return pa.table({name: pa.array(map(attrgetter(name), records), pa.string()) for name in names})
+
+
+def _rows_per_shard(items: list[Item]) -> int:
+    # Distinct files, since all of NYU is one.
+    some = items[:: -(-len(items) // 2000)]
+    sizes = {(file.path, file.offset): file.size for item in some for file in item.files.values() if file}
+    work = max(sum(sizes.values()) / len(some), _LEAST_WORK)
+    shards = min(max(work * len(items) / _SHARD_WORK, _FEWEST_SHARDS), _ENOUGH_SHARDS)
+    return max(1, min(math.ceil(len(items) / shards), int(_MOST_WORK / work), _MOST_ROWS))
+
+
+def _nothing_found(recipe: Recipe, raw: Source, skips: list[Skip], notes: list[str]) -> PrepError:
+    lines = [f"No {recipe.name} samples in {', '.join(raw.roots)}."]
+    for reason, group in itertools.groupby(sorted(skips, key=attrgetter("reason")), attrgetter("reason")):
+        first, *others = group
+        lines.append(f"Skipped {1 + len(others):,}: {reason}, such as {first.file or first.id}")
+    lines += [*notes, f"Looked for: {recipe.layout}"] if recipe.layout else notes
+    lines += [f"Found: {raw.describe()}", *summary.unread(raw.unread())]
+    lines += ["Give --raw every folder and archive of the download. --help says which."]
+    return PrepError("\n".join(lines))
+
+
+def _admitted(item: Item, recipe: Recipe, splits: Splits | None) -> Item | Skip:
+    if splits:
+        item = item._replace(split=splits.of(item.id, item.scene, recipe.places.of(item.scene)) or item.split)
+    lacking = [role for role in recipe.needs if not item.files.get(role)]
+    if lacking or item.split is None:
+        reason = f"no {' or '.join(lacking)} file" if lacking else "in none of the dataset's split lists"
+        return Skip(item.id, reason, next((file.name for file in item.present().values()), ""))
+    if item.split not in SPLITS:
+        raise PrepError(f"{recipe.name} puts {item.id} in the split {item.split!r}. It must be train, val or test.")
+    return item
+
+
+def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, max_side: int | None) -> Plan:
+    items, skips, notes, scenes = list[Item](), list[Skip](), set[str](), set[str]()
+    try:
+        for found in recipe.scan(raw):
+            if isinstance(found, Item):
+                if splits:
+                    scenes.add(found.scene)
+                found = _admitted(found, recipe, splits)
+            if isinstance(found, Note):
+                notes.add(found.text)
+            elif isinstance(found, Skip):
+                skips.append(found)
+            else:
+                items.append(found)
+        skips.sort()
+        if not items:
+            raise _nothing_found(recipe, raw, skips, sorted(notes))
+        dataset = recipe.described(raw)
+    except BadSample as error:
+        raise PrepError(
+            f"Cannot use {error.file or 'a file in --raw'}: {error}. Restore it from the download."
+        ) from None
+    items.sort(key=attrgetter("id"))
+    for first, second in itertools.pairwise(items):
+        if first.id == second.id:
+            places = {file.place for item in (first, second) for file in item.present().values()}
+            raise PrepError(f"Two samples have the id {first.id}, from {', '.join(sorted(places))}. Keep one in --raw.")
+    origin = dataset.splits
+    if splits:
+        names = {*scenes, *map(recipe.places.of, scenes), *(item.id for item in items), *(skip.id for skip in skips)}
+        splits.check_names(names, f"{items[0].scene!r} or {items[0].id!r}")
+        origin = f"{splits.origin}, else {origin}"
+    rows = _rows_per_shard(items)
+    return Plan(recipe, dataset, items[:limit], skips, sorted(notes), origin, rows, max_side, raw.unread())

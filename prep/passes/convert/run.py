@@ -1,0 +1,159 @@
+"""`prep.run`: from raw data to a finished store and its manifest."""
+
+import dataclasses
+import gc
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, overload
+
+from prep import locations, registry
+from prep.cluster.clients import ClusterOptions
+from prep.cluster.progress import Progress
+from prep.cluster.stopping import stoppable
+from prep.errors import PrepError
+from prep.locations import Location
+from prep.manifest import destination
+from prep.passes.convert import plan as planning
+from prep.passes.convert import splits as splitting
+from prep.passes.convert.build import Build, Permissions
+from prep.passes.convert.estimate import estimate
+from prep.passes.results import Estimate, Result
+from prep.passes.workspace import Workspace
+from prep.recipe import Recipe
+from prep.source import Source
+from prep.source.scratch import Scratch
+
+Named: TypeAlias = Location | type[Recipe]
+Raw: TypeAlias = Location | Sequence[Location] | None
+
+
+def _check_numbers(limit: int | None, max_side: int | None, max_rejected: float) -> None:
+    for name, value in (("--limit", limit), ("--max-side", max_side)):
+        if value is not None and (not isinstance(value, int) or value < 1):
+            raise PrepError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    if not 0 <= max_rejected <= 1:
+        raise PrepError(f"--max-rejected is a share from 0 to 1, not {max_rejected}.")
+
+
+def _check_apart(store: str, others: dict[str, str]) -> None:
+    """Replacing a store removes all that is in it."""
+    for place, option in others.items():
+        if Path(os.path.realpath(place)).is_relative_to(store):
+            raise PrepError(f"{option} {place} lies inside --out {store}. Give --out a folder of its own.")
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A plan is millions of small objects and no cycles. Collecting while they are made takes half of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _asked(recipe: Recipe, max_side: int | None, limit: int | None, splits_from: str) -> dict[str, Any]:
+    """What the user has asked for, as a manifest has it."""
+    asked = {
+        "recipe": {"name": recipe.name, "version": registry.version(type(recipe))},
+        "options": dataclasses.asdict(recipe) | {"max_side": max_side},
+        "limit": limit,
+        "splits_from": splits_from,
+    }
+    return dict(json.loads(json.dumps(asked)))
+
+
+def _header(plan: planning.Plan, asked: dict[str, Any]) -> dict[str, Any]:
+    """How a store is made, as its manifest has it."""
+    recipe, dataset = plan.recipe, plan.dataset
+    header = asked | {
+        "splits_from": plan.splits_from,
+        "depth": dataset.depth and dataset.depth.to_json(),
+        "declared": sorted(field.name.removesuffix("_file") for field in dataset.fields),
+        "terrain_classes": recipe.terrain,
+        "info": dict(dataset.info),
+        "notes": plan.notes,
+    }
+    return dict(json.loads(json.dumps(header)))
+
+
+@overload
+def run(
+    recipe: Named, raw: Raw = None, out: Location | None = None, *, dry_run: Literal[True], **options: Any
+) -> Estimate: ...
+@overload
+def run(
+    recipe: Named, raw: Raw = None, out: Location | None = None, *, dry_run: Literal[False] = False, **options: Any
+) -> Result: ...
+def run(
+    recipe: Named,
+    raw: Raw = None,
+    out: Location | None = None,
+    *,
+    manifest: Location | None = None,
+    splits: Location | None = None,
+    max_side: int | None = None,
+    limit: int | None = None,
+    max_rejected: float = 0.01,
+    overwrite: bool = False,
+    reconvert: bool = False,
+    dry_run: bool = False,
+    scratch: Location | None = None,
+    workers: int | None = None,
+    scheduler: Location | None = None,
+    slurm: Location | None = None,
+    dashboard: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Result | Estimate:
+    """What `prep run` does, with the same options. Printing the result gives the command's summary.
+
+    `recipe` is a name, a Python file or a `Recipe` class. `quiet` turns off the progress on standard error.
+    """
+    start, progress = time.perf_counter(), Progress(quiet)
+    kind = recipe if isinstance(recipe, type) else registry.find(os.fspath(recipe))
+    configured = registry.configured(kind, options)
+    _check_numbers(limit, max_side, max_rejected)
+    cluster = ClusterOptions(workers, scheduler, slurm, dashboard)
+    given = [raw] if isinstance(raw, str | os.PathLike) else raw or [locations.default_raw(kind.name)]
+    if not all(map(os.fspath, [*given, *([] if out is None else [out])])):
+        raise PrepError("--raw or --out is empty. Is a shell variable unset?")
+    roots, store = list(map(locations.absolute, given)), locations.absolute(out or locations.default_store(kind.name))
+    manifest_path = destination.locate(manifest, store)
+    cache = locations.absolute(scratch or locations.default_scratch())
+    workspace = Workspace(store)
+    place = workspace.store.location
+    _check_apart(place, dict.fromkeys(roots, "--raw") | {str(manifest_path): "--manifest", cache: "--scratch"})
+    copies = Scratch(Path(cache, f"{hashlib.sha256(os.fsencode(place)).hexdigest()[:16]}.prep-scratch"), progress.say)
+
+    with stoppable(), copies:
+        own_splits = splitting.read(splits) if splits else None
+        asked = _asked(configured, max_side, limit, own_splits.origin if own_splits else "")
+
+        @_without_collection()
+        def make_plan() -> planning.Plan:
+            plan = planning.make(configured, Source(roots, copies, kind.unused), own_splits, limit, max_side)
+            copies.stop_remembering()
+            return plan
+
+        if dry_run:
+            return estimate(make_plan(), cluster)
+        exported = destination.Destination(manifest, store, overwrite)
+        for root in roots:
+            Source.check_exists(root)
+        workspace.check_is_store()
+        with workspace.locked():
+            build = Build(workspace, exported, copies, Permissions(overwrite, reconvert, max_rejected), progress)
+            exported.check(build.before, asked)
+            plan = make_plan()
+            converted = build.run(plan, _header(plan, asked), cluster)
+            copies.clear()
+            result = Result.of(store, workspace.store, manifest_path, build.before, build.after, converted, start)
+            return dataclasses.replace(result, unread=plan.unread)

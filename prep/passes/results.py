@@ -1,0 +1,140 @@
+"""What a run returns. Printed, each is its command's closing summary."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from prep import units
+from prep.manifest import changes
+from prep.manifest.diff import Difference, compare
+from prep.manifest.record import Manifest
+from prep.manifest.verify import Problem
+from prep.schema import summary
+from prep.store.folder import Folder
+
+_MOST_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Result:
+    """`worked` counts the samples that this run converted or masked. `difference` is None for a new store.
+
+    `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason.
+    """
+
+    store: str
+    manifest_path: Path
+    manifest: Manifest = field(repr=False)
+    difference: Difference | None = field(repr=False)
+    worked: int
+    bytes: int
+    files: int
+    seconds: float
+    unread: Sequence[tuple[str, str]] = ()
+
+    @classmethod
+    def of(
+        cls, store: str, folder: Folder, path: Path, before: Manifest | None, after: Manifest, worked: int, start: float
+    ) -> "Result":
+        sizes, difference = folder.sizes(), compare(before, after) if before else None
+        return cls(store, path, after, difference, worked, sum(sizes.values()), len(sizes), time.perf_counter() - start)
+
+    def __str__(self) -> str:
+        found, store = self.manifest.summary, units.path(self.store)
+        skipped, rejected = (sum(entry["count"] for entry in found[key].values()) for key in ("skipped", "rejected"))
+        lines = [
+            f"{store}: {units.samples(found['samples'])} ({summary.splits(found['splits'])}), {skipped:,} skipped, "
+            f"{rejected:,} rejected",
+            f"{units.size(self.bytes)} in {self.files:,} files. {units.samples(self.worked)} done in this run, "
+            f"which took {units.duration(self.seconds)}.",
+            *summary.fields(found),
+            f"Splits: {found['splits_from']}",
+            *summary.not_written(found),
+            *summary.unread(self.unread),
+            *summary.remarks(found),
+            *summary.masks(found),
+        ]
+        if self.difference:
+            lines += ["Since the last run:", *(f"  {line}" for line in changes.lines(self.difference))]
+        elif self.difference is not None:
+            lines.append("Nothing has changed since the last run.")
+        lines.append(f"Manifest: {units.path(self.manifest_path)}, digest {found['digest'][:12]}")
+        if waiting := summary.unmasked(found):
+            lines.append(
+                f"Next: prep masks {store}   (no terrain mask on {units.samples(waiting)}; add --gpu if you have one)"
+            )
+        else:
+            lines.append(f"Next: prep show {store} --html {units.path(Path(self.store).stem + '.html')}")
+        return units.printable("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The outcome of a dry run. `lacking` counts the samples that will be written without each optional file."""
+
+    recipe: str
+    splits: dict[str, int]
+    skipped: dict[str, Any]
+    lacking: dict[str, int]
+    notes: list[str]
+    trials: int
+    failed_trials: list[str]
+    bytes: int
+    files: int
+    seconds: float
+    workers: int
+    unread: Sequence[tuple[str, str]]
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.recipe}: {units.samples(sum(self.splits.values()))} ({summary.splits(self.splits)})",
+            *summary.not_written({"skipped": self.skipped}),
+            *summary.unread(self.unread),
+            *(f"No {role} file: {units.samples(count)}" for role, count in self.lacking.items()),
+            *(f"Note: {note}" for note in self.notes),
+            *(f"Trial of {failure}" for failure in self.failed_trials),
+            f"Estimate from {self.trials} trial conversions: {units.size(self.bytes)} in {self.files:,} files, "
+            f"{units.duration(self.seconds)} on {self.workers} worker(s)",
+            "No store was written.",
+        ]
+        return units.printable("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of `prep verify`: `damage` and the `bytes` checked by store, and the `leaks` among them all."""
+
+    damage: dict[str, list[Problem]]
+    leaks: list[Problem]
+    bytes: dict[str, int]
+
+    @property
+    def ok(self) -> bool:
+        return not self.leaks and not any(self.damage.values())
+
+    def to_json(self) -> dict[str, Any]:
+        damage = {store: [problem._asdict() for problem in problems] for store, problems in self.damage.items()}
+        return {"ok": self.ok, "damage": damage, "leaks": [leak._asdict() for leak in self.leaks]}
+
+    def __str__(self) -> str:
+        lines = []
+        for store, problems in self.damage.items():
+            state = f"{len(problems):,} problem(s)" if problems else "every byte is as written"
+            lines += [f"{units.path(store)}: {state} ({units.size(self.bytes[store])})", *_problems(problems)]
+        if any(self.damage.values()):
+            lines.append(
+                "To repair a store, repeat its `prep run` with --overwrite, which redoes only what is damaged."
+            )
+        lines += [f"Splits: {len(self.leaks):,} leak(s)" if self.leaks else "Splits: no leak", *_problems(self.leaks)]
+        return units.printable("\n".join(lines))
+
+
+def _problems(problems: list[Problem]) -> list[str]:
+    lines = []
+    for problem in problems[:_MOST_LISTED]:
+        lines += [f"  {problem.what}", *(f"    {id}" for id in problem.ids[:_MOST_LISTED])]
+        if len(problem.ids) > _MOST_LISTED:
+            lines.append(f"    and {len(problem.ids) - _MOST_LISTED:,} more samples: see --json")
+    return lines + [f"  and {len(problems) - _MOST_LISTED:,} more: see --json"] * (len(problems) > _MOST_LISTED)

@@ -1,0 +1,211 @@
+"""A store, and the folder beside it in which its successor is built."""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from prep.errors import DamagedStore, PrepError
+from prep.passes import locks
+from prep.schema.layout import Layout
+from prep.store import attributes as user_attributes
+from prep.store import foreign, inventory, metadata
+from prep.store.fence import Fenced
+from prep.store.folder import Folder, LocalFolder, RemoteFolder, fingerprint, sync_folder
+from prep.store.reader import BUILDING, RETIRING
+from prep.store.receipt import Receipt
+
+# Beside a store: its next masks, and what is being deleted.
+MASKING, _TRASH = ".prep-masks", ".prep-trash"
+
+
+def _remove_tree(top: str) -> None:
+    """Remove a folder of prep's, even where folders in it are write-protected. Files may be a live store's too."""
+    with contextlib.suppress(OSError):
+        os.chmod(top, 0o700)
+    for folder, below, _ in os.walk(top):
+        for path in (f"{folder}/{name}" for name in below):
+            with contextlib.suppress(OSError):
+                if not os.path.islink(path):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(top, ignore_errors=True)
+
+
+class Workspace:
+    """Object stores cannot rename, so there `staging` is the store itself."""
+
+    def __init__(self, out: str, suffix: str = BUILDING) -> None:
+        self.store = self.staging = Folder.at(out)
+        self.local = isinstance(self.store, LocalFolder)
+        if self.local:
+            self.store = LocalFolder(os.path.realpath(out))
+            self.staging = LocalFolder(self.store.location + suffix)
+
+    def attributes(self) -> dict[str, Any] | None:
+        """Those of the finished store, if there is one. Raises if something else is in its place."""
+        found, place = metadata.read_attributes(self.store), self.store.location
+        if found:
+            return found if found["finished"] else None
+        if self.local:
+            occupied = os.path.exists(place) and (not os.path.isdir(place) or bool(os.listdir(place)))
+        else:
+            occupied = not all(map(locks.is_lease, self.store.sizes()))
+        if occupied:
+            self._check_not_mounted()
+            raise PrepError(f"{place} is not a store of prep's, and will not be replaced. Give --out a new name.")
+        return None
+
+    def check_is_store(self) -> None:
+        """Refuse a place that holds no store and cannot take one, before a lock is put beside it."""
+        with contextlib.suppress(DamagedStore):
+            if not self.attributes() and self.local:
+                self.check_replaceable(None)
+
+    def _check_not_mounted(self) -> None:
+        import psutil
+
+        place = self.store.location
+        if not self.local or not os.path.isdir(place):
+            return
+        # A bind mount from the same disk shows only in the system's table.
+        mounts = {each.mountpoint for each in psutil.disk_partitions(all=True)}
+        if os.path.ismount(place) or place in mounts:
+            raise PrepError(
+                f"{place} is a mount point, which cannot be renamed, and prep puts a store in place by renaming. "
+                f"Use a folder inside the mount, such as --out {place}/store.zarr."
+            )
+        if inner := [mount for mount in mounts if mount.startswith(f"{place}/")]:
+            raise PrepError(f"{inner[0]} is a mount point, which replacing {place} would empty. Unmount it first.")
+
+    def protected(self, listed: Collection[str] | None) -> str | None:
+        """A part of the store that may not be written. Its mode binds root too: it is what the owner wants."""
+        folders = {name.rpartition("/")[0] for name in listed or ()}
+        for name in sorted({"", *folders, *(listed or ())}) if self.local else ():
+            path = f"{self.store.location}/{name}".removesuffix("/")
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                mode = os.lstat(path).st_mode
+                if not mode & 0o222 or (stat.S_ISDIR(mode) and not os.access(path, os.W_OK)):
+                    return path
+        return None
+
+    def check_replaceable(self, listed: Collection[str] | None) -> None:
+        """Refuse a local store that cannot be swapped, or not without a loss. `listed` is its inventory."""
+        self._check_not_mounted()
+        if path := self.protected(listed):
+            raise PrepError(
+                f"{path} is write-protected, so the store will not be replaced. "
+                "Allow writing, as with `chmod -R u+w`, or give --out another name."
+            )
+        foreign.check_movable(self.store.location, listed)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        place = self.store.location
+        if isinstance(self.store, RemoteFolder):
+            with contextlib.nullcontext() if self.attributes() else locks.lease(self.store):
+                yield
+            return
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+        with locks.file_lock(place):
+            if os.path.isdir(place + RETIRING) and not os.path.exists(place):
+                os.rename(place + RETIRING, place)
+            self._delete(place + RETIRING)
+            yield
+
+    def _delete(self, folder: str) -> None:
+        """By way of a rename, so that a half-deleted store is never taken for a whole one."""
+        trash = self.store.location + _TRASH
+        _remove_tree(trash)
+        if os.path.isdir(folder):
+            os.rename(folder, trash)
+            _remove_tree(trash)
+
+    def discard_staging(self) -> None:
+        if self.local:
+            self._delete(self.staging.location)
+
+    def staged(self) -> dict[str, Any] | None:
+        """The attributes of the interrupted build, if there is one."""
+        with contextlib.suppress(DamagedStore):
+            return metadata.read_attributes(self.staging)
+        return None
+
+    @contextmanager
+    def building(self, attributes: Mapping[str, Any], layout: Layout, reused: list[Receipt]) -> Iterator[Fenced]:
+        """The staging folder, ready for tasks. Of the shards that it held, only the `reused` ones are left."""
+        if self.local:
+            os.makedirs(self.staging.location, exist_ok=True)
+            # Links to folders, which a run that died had carried over, and which `sizes` does not see.
+            for name in list(foreign.entries(self.staging.location, None)):
+                if os.path.islink(f"{self.staging.location}/{name}"):
+                    self.staging.remove(name)
+        fenced = Fenced(self.staging)
+        if not self.staged():
+            self.staging.write(metadata.ROOT, metadata.files({})[metadata.ROOT])
+        fenced.begin()
+        try:
+            spared = {name for receipt in reused for name in (receipt.name, *receipt.files)}
+            # Receipts first, and the new settings last: at no moment does a receipt vouch for the wrong data.
+            self._prune(spared | {fenced.mark})
+            self.staging.write(metadata.ROOT, metadata.files(attributes, layout)[metadata.ROOT])
+            yield fenced
+        finally:
+            fenced.end()
+            if not self.local:
+                with contextlib.suppress(OSError):  # which must not hide why the run ended
+                    self.staging.discard_begun()
+
+    def _prune(self, spared: set[str]) -> None:
+        unwanted = {name for name in self.staging.sizes().keys() - spared - {metadata.ROOT} if not locks.is_lease(name)}
+        receipts = [Receipt.name_of(shard) for shard in Receipt.shards_among(unwanted)]
+        for name in receipts:
+            self.staging.remove(name)
+        if receipts and self.local:
+            sync_folder(f"{self.staging.location}/{metadata.RECORDS}")
+        for name in unwanted.difference(receipts):
+            self.staging.remove(name)
+
+    def publish(
+        self, receipts: list[Receipt], linked: list[str], small_files: Mapping[str, bytes], old: Collection[str] | None
+    ) -> None:
+        """Complete the staged store with the `linked` files of the finished one, and put it in that one's place.
+
+        `old` is the finished store's inventory. What the user has added to that store is carried over.
+        """
+        if isinstance(self.staging, LocalFolder):
+            for name in linked:
+                self.staging.adopt(name, self.store)
+        listed = {name: found for receipt in receipts for name, found in receipt.files.items()}
+        listed |= {receipt.name: fingerprint(self.staging.read(receipt.name)) for receipt in receipts}
+        self._prune(set(listed))
+        sizes = self.staging.sizes()
+        if wrong := [name for name, expected in listed.items() if sizes.get(name) != expected.size]:
+            raise OSError(f"{self.staging.location}/{wrong[0]} changed after it was written")
+        listed |= {name: fingerprint(data) for name, data in small_files.items()}
+        files = {**small_files, inventory.NAME: inventory.to_bytes(listed)}
+        if self.local:
+            files |= user_attributes.carried(self.store, small_files)
+        for name in sorted(files, key=metadata.ROOT.__eq__):  # the finished flag goes last
+            self.staging.write(name, files[name])
+        if isinstance(self.staging, LocalFolder):
+            self.staging.sync()
+            if os.path.isdir(self.store.location):
+                foreign.carry(self.store.location, old, self.staging.location)
+            self._swap()
+
+    def _swap(self) -> None:
+        place = self.store.location
+        if os.path.exists(place):
+            shutil.copymode(place, self.staging.location)
+            os.rename(place, place + RETIRING)
+        try:
+            os.rename(self.staging.location, place)
+        except BaseException:
+            if os.path.exists(place + RETIRING) and not os.path.exists(place):
+                os.rename(place + RETIRING, place)
+            raise
+        sync_folder(os.path.dirname(place))
+        self._delete(place + RETIRING)

@@ -1,0 +1,1 @@
+"""Typed records: of a store, of a manifest, and of configuration files."""

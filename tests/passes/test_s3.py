@@ -1,0 +1,191 @@
+"""Raw data and stores in a bucket of an S3 server on loopback. Each step is a process with that server's settings."""
+
+import hashlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tarfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import s3fs
+from fsspec.implementations.local import LocalFileSystem
+
+import prep
+from prep.passes import locks
+from prep.store.folder import Folder
+from tests import toy
+from tests.support import TOY, start, until
+
+SECRET = "the-secret-of-this-test"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        yield f"http://127.0.0.1:{port}"
+        process.kill()
+
+
+@pytest.fixture
+def bucket(server, monkeypatch):
+    settings = {"ENDPOINT_URL": server, "ACCESS_KEY_ID": "tester", "SECRET_ACCESS_KEY": SECRET}
+    for name, value in (settings | {"EC2_METADATA_DISABLED": "true", "DEFAULT_REGION": "us-east-1"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    filesystem = s3fs.S3FileSystem(key="tester", secret=SECRET, endpoint_url=server, skip_instance_cache=True)
+    filesystem.mkdirs("depth", exist_ok=True)
+    return filesystem
+
+
+def finish(process):
+    output, errors = process.communicate()
+    assert SECRET not in output + errors and "Traceback" not in errors, errors
+    return process.returncode, output + errors
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_from_a_bucket_to_a_bucket(bucket, run, raw, cli):
+    bucket.put(f"{raw}/a", "depth/raw/a", recursive=True)
+    for scene, form in zip("bcd", ("zip", "tar", "gztar"), strict=True):
+        archive = shutil.make_archive(scene, form, raw, scene)
+        bucket.put(archive, f"depth/raw/{Path(archive).name}")
+    command = ["run", TOY, "--raw", "s3://depth/raw", "--out", "s3://depth/far.zarr", "--pause", "0.3"]
+
+    first = start(*command, "--workers", 1)
+    until(
+        lambda: (
+            first.poll() is not None
+            or bucket.invalidate_cache()
+            or bucket.exists("depth/far.zarr/_prep/shard-0.parquet")
+        )
+    )
+    second = cli(*command)
+    assert second.returncode == 2 and "Another prep" in second.stderr
+    os.killpg(first.pid, 9)
+    first.communicate()
+    # What a worker leaves when it dies in the middle of a large shard, and an upload that is someone else's.
+    for key in ("far.zarr/rgb/c.9.0.0.0", "far.zarr2/other"):
+        bucket.call_s3("create_multipart_upload", Bucket="depth", Key=key)
+
+    status, text = finish(start(*command))
+    assert [each["Key"] for each in bucket.call_s3("list_multipart_uploads", Bucket="depth")["Uploads"]] == [
+        "far.zarr2/other"
+    ]
+    assert status == 0 and "16 samples done" not in text
+    assert json.loads(Path("manifests/far.json").read_text()) == run(pause=0.3).manifest.summary
+    bucket.invalidate_cache()
+    assert not any(SECRET.encode() in data for data in bucket.cat(bucket.find("depth/far.zarr")).values())
+    compare = "import prep, numpy; numpy.testing.assert_equal(*(list(prep.open(s)) for s in ('toy.zarr', 's3://depth/far.zarr')))"
+    subprocess.run([sys.executable, "-c", compare], check=True)
+    assert finish(start("verify", "s3://depth/far.zarr"))[0] == 0
+    assert "Nothing has changed" in cli(*command).stdout
+
+    bucket.put(f"{toy.write(raw, 'e')}/e", "depth/raw/e", recursive=True)
+    refused = cli(*command, "--overwrite")
+    assert refused.returncode == 2 and "new prefix" in refused.stderr
+    foreign = cli("run", TOY, "--raw", raw, "--out", "s3://depth/raw")
+    assert foreign.returncode == 2 and "not a store" in foreign.stderr
+
+
+@pytest.fixture
+def in_process(bucket):
+    """For a test whose own process talks to the server."""
+    s3fs.S3FileSystem.clear_instance_cache()
+    yield bucket
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_store_that_is_uploaded_again_while_open(in_process, run, raw):
+    def upload(store):
+        in_process.put(f"{store}/", "depth/open.zarr", recursive=True)
+
+    run()
+    for path in raw.iterdir():
+        path.rename(path.with_name(f"new-{path.name}"))
+    (raw / "new-a").rename(raw / "new-z")
+    run(out="next.zarr")
+    upload("toy.zarr")
+    store, expected = prep.open("s3://depth/open.zarr"), prep.open("toy.zarr")
+    upload("toy.zarr")
+    np.testing.assert_equal(store[0], expected[0])
+    upload("next.zarr")
+    for position in (0, 15):
+        with pytest.raises(prep.PrepError, match="replaced"):
+            store[position]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("dead", [False, True], ids=["free", "left by a dead run"])
+def test_of_two_runs_that_start_together_one_gets_the_lease(in_process, monkeypatch, dead):
+    place, together, decided = f"s3://depth/lease-{dead}.zarr", threading.Barrier(2), threading.Barrier(2)
+    if dead:
+        in_process.pipe(f"{place}/_prep/lease", b"old")
+    monkeypatch.setattr(locks, "_BEAT_SECONDS", 0.2)
+
+    def attempt(_):
+        folder, waited = Folder.at(place), []
+        write = folder.write
+
+        def held_back(*arguments, **options):
+            if not waited:
+                waited.append(together.wait(30))
+                time.sleep(waited[0] / 2)  # so that the outcome rests on no race inside the server
+            return write(*arguments, **options)
+
+        folder.write = held_back
+        try:
+            with locks.lease(folder):
+                decided.wait(30)
+                return "won"
+        except prep.PrepError:
+            decided.wait(30)
+            return "refused"
+
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(attempt, "12")) == ["refused", "won"]
+    assert not Folder.at(place).sizes()
+
+
+def test_files_on_hugging_face_are_not_read_again(run, raw, monkeypatch):
+    """The hub's filesystem gives no time and no ETag. This stand-in describes local files as it does."""
+
+    class Hub(LocalFileSystem):
+        protocol, cachable = "hf", False
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return str(path).removeprefix("hf://")
+
+        def unstrip_protocol(self, name):
+            return f"hf://{name}"
+
+        def find(self, path, detail):
+            files = {str(file): file.read_bytes() for file in Path(path).rglob("*.*")}
+            return {
+                name: {"size": len(data), "blob_id": hashlib.sha1(data).hexdigest()} for name, data in files.items()
+            }
+
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "hf", Hub)
+    shutil.make_archive("hub/data", "gztar", raw)
+    url = f"hf://{Path('hub').absolute()}"
+    assert run(raw=url).worked == 16
+    monkeypatch.setattr(tarfile, "open", None)  # nothing is unpacked, so nothing is listed
+    assert run(raw=url).worked == 0
+
+
+def test_a_password_in_a_url_is_refused_and_not_repeated(cli):
+    done = cli("run", "tum", "--raw", f"s3://tester:{SECRET}@depth/raw")
+    assert done.returncode == 2 and "password" in done.stderr and SECRET not in done.stderr
