@@ -13,7 +13,7 @@ from prep.masks.settings import Settings
 if __name__ == "__main__":
     store, out = prep.open(sys.argv[1]), Path(sys.argv[2])
     predictor = Predictor(weights.fetch(None), sys.argv[3], float32=True)
-    settings = Settings(store.attributes["terrain_classes"])
+    settings = Settings(store.attributes.mask_classes)
     out.mkdir(exist_ok=True)
     for id in store.ids:
         sample = store.read(id, ("rgb", "depth", "sky"))

@@ -3,43 +3,61 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from prep.errors import DamagedStore, PrepError, TooManyRejected
+from prep.errors import Damaged, DamagedStore, PrepError, TooManyRejected, Unusable
 
 if TYPE_CHECKING:
-    from prep.evaluation.run import evaluate
-    from prep.manifest.diff import diff
-    from prep.masks.run import add_masks
-    from prep.passes.convert.run import run
-    from prep.passes.verify import verify
-    from prep.store.reader import Store, open
+    from prep.evaluation.report import Report as Report
+    from prep.evaluation.run import evaluate as evaluate
+    from prep.evaluation.stereo import StereoReport as StereoReport
+    from prep.fields import Field as Field
+    from prep.manifest.diff import Difference as Difference
+    from prep.manifest.diff import diff as diff
+    from prep.manifest.record import Manifest as Manifest
+    from prep.masks.run import add_masks as add_masks
+    from prep.passes.convert.run import run as run
+    from prep.passes.derive.contract import Pass as Pass
+    from prep.passes.derive.run import derive as derive
+    from prep.passes.exclude import exclude as exclude
+    from prep.passes.results import Estimate as Estimate
+    from prep.passes.results import Result as Result
+    from prep.passes.results import Verdict as Verdict
+    from prep.passes.verify import verify as verify
+    from prep.recipe import Option as Option
+    from prep.recipe import Recipe as Recipe
+    from prep.store.reader import Store as Store
+    from prep.store.reader import open as open
 
 __version__ = "0.2.0"
-__all__ = [
-    "DamagedStore",
-    "PrepError",
-    "Store",
-    "TooManyRejected",
-    "add_masks",
-    "diff",
-    "evaluate",
-    "open",
-    "run",
-    "verify",
-]
-
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
-_HOMES = {
-    "open": "prep.store.reader",
-    "Store": "prep.store.reader",
-    "run": "prep.passes.convert.run",
-    "add_masks": "prep.masks.run",
-    "verify": "prep.passes.verify",
-    "evaluate": "prep.evaluation.run",
-    "diff": "prep.manifest.diff",
+_NAMES = {
+    "prep.evaluation.report": ("Report",),
+    "prep.evaluation.run": ("evaluate",),
+    "prep.evaluation.stereo": ("StereoReport",),
+    "prep.fields": ("Field",),
+    "prep.manifest.diff": ("Difference", "diff"),
+    "prep.manifest.record": ("Manifest",),
+    "prep.masks.run": ("add_masks",),
+    "prep.passes.convert.run": ("run",),
+    "prep.passes.derive.contract": ("Pass",),
+    "prep.passes.derive.run": ("derive",),
+    "prep.passes.exclude": ("exclude",),
+    "prep.passes.results": ("Estimate", "Result", "Verdict"),
+    "prep.passes.verify": ("verify",),
+    "prep.recipe": ("Option", "Recipe"),
+    "prep.store.reader": ("Store", "open"),
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = ["Damaged", "DamagedStore", "PrepError", "TooManyRejected", "Unusable"]
+__all__ += ["fields", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "fields":
+        return import_module("prep.fields")
     if name not in _HOMES:
         raise AttributeError(f"module 'prep' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,5 +1,8 @@
 """The errors that prep raises on purpose."""
 
+from collections.abc import Iterable
+from importlib.util import find_spec
+
 
 def _shortened(text: str, most: int) -> str:
     """Each line cut to its two ends. Messages quote the input, which may have lines of any length."""
@@ -14,6 +17,21 @@ class PrepError(Exception):
 
     def __init__(self, message: object = "") -> None:
         super().__init__(_shortened(str(message), 1000))
+
+
+def refuse(subject: str, losses: Iterable[str], remedy: str = "--out to build another store") -> None:
+    """Stop a run that would lose work, if there are any `losses`."""
+    if listed := "".join(f"\n  {loss}" for loss in losses):
+        raise PrepError(
+            f"{subject}, and this run would:{listed}\nIt is untouched. Give --overwrite to go ahead, or {remedy}."
+        )
+
+
+def missing_torch(who: str, *modules: str) -> str | None:
+    """The message for a part of prep whose modules, from the extra `torch`, are not all installed."""
+    if missing := [name for name in modules if not find_spec(name)]:
+        return f'{who} needs {missing[0]}. Install it with: pip install "depth-prep[torch]"'
+    return None
 
 
 class TooManyRejected(PrepError):

@@ -182,6 +182,9 @@ class Recipe(ABC):
         """The curve from distance to `depth`."""
         return Curve()
 
+    def mask_classes(self) -> tuple[str, ...]:
+        return tuple(self.terrain)
+
     def described(self, raw: Source) -> Dataset:
         """What `describe` gives, checked against `scale`."""
         dataset = self.describe(raw)

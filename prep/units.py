@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 
 
 def size(count: float) -> str:
@@ -11,6 +12,14 @@ def size(count: float) -> str:
 
 def samples(count: int) -> str:
     return f"{count:,} sample{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
 
 
 def duration(seconds: float) -> str:

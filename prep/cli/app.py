@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperGroup
 
 import prep
-from prep.cli import checks, evaluate, masks, overview, run, show
+from prep.cli import checks, edit, evaluate, masks, overview, run, show
 from prep.cli.options import examples
 
 
@@ -43,6 +43,11 @@ def _root(
 
 
 app.add_typer(run.app, name="run")
+app.command(
+    epilog=examples("prep derive nyu teacher.py --gpu", "prep derive nyu --remove teacher"),
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(edit.derive)
+app.command(epilog=examples("prep exclude tum bad.txt", "prep exclude tum bad.txt --undo"))(edit.exclude)
 app.command(epilog=examples("prep masks lsar --gpu"))(masks.masks)
 app.command(epilog=examples("prep fit-masks my-photos --out my-head.safetensors"))(masks.fit_masks)
 app.command(epilog=examples("prep diff manifests/tum.json", "prep diff old.zarr new.zarr --json"))(checks.diff)

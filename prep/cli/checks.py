@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,31 +37,17 @@ def diff(
     raise typer.Exit(int(bool(difference)))
 
 
+@options.on_cluster
 def verify(
     stores: Annotated[list[str], typer.Argument(metavar="STORE...")],
     manifest: options.Manifest = None,
     as_json: options.Json = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    slurm: options.Slurm = None,
-    dashboard: options.Dashboard = None,
-    quiet: options.Quiet = False,
+    **cluster: Any,
 ) -> None:
     """Check every byte, and look for leaks between splits.
 
     Names the samples that damage has hit. Exits 1 on damage, on a leak, or if a store differs from its manifest.
     """
-    from prep.cluster.clients import warming_up
-
-    with warming_up(not scheduler and not slurm):
-        verdict = prep.verify(
-            *stores,
-            manifest=manifest,
-            workers=workers,
-            scheduler=scheduler,
-            slurm=slurm,
-            dashboard=dashboard,
-            quiet=quiet,
-        )
+    verdict = prep.verify(*stores, manifest=manifest, **cluster)
     print(json.dumps(verdict.to_json()) if as_json else verdict)
     raise typer.Exit(0 if verdict.ok else 1)

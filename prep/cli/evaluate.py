@@ -31,7 +31,7 @@ def evaluate(
         float | None, typer.Option(metavar="METRES", help="Score only nearer pixels, and clip predictions here.")
     ] = None,
     crop: Annotated[Literal["garg", "eigen"] | None, typer.Option(help="Score only this part of each image.")] = None,
-    no_masks: Annotated[bool, typer.Option("--no-masks", help="Score a mountain store without terrain masks.")] = False,
+    no_masks: Annotated[bool, typer.Option("--no-masks", help="Score a mountain store without its masks.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Score predictions against a store.

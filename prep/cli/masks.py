@@ -1,7 +1,7 @@
 """`prep masks` and `prep fit-masks`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,16 +9,15 @@ import prep
 from prep.cli import options
 from prep.masks.settings import Settings
 
-Gpu = Annotated[bool, typer.Option("--gpu", help="Use the GPU, and fail if there is none.")]
-
 
 def _names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
+@options.on_cluster
 def masks(
-    store: Annotated[str, typer.Argument(metavar="RECIPE|STORE", help="A store, or a recipe for its default store.")],
-    gpu: Gpu = False,
+    store: options.StoreName,
+    gpu: options.Gpu = False,
     weights: Annotated[
         str | None,
         typer.Option(metavar="NAME|FILE", help="A head from fit-masks, voc, or a torchvision DeepLabv3 checkpoint."),
@@ -39,34 +38,25 @@ def masks(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Allow dropping unfinished masks, or replacing another's manifest.")
     ] = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    slurm: options.Slurm = None,
-    dashboard: options.Dashboard = None,
-    quiet: options.Quiet = False,
+    **cluster: Any,
 ) -> None:
     """Mark where rendered depth can be trusted.
 
     Writes the `terrain` array of a GeoPose3K or LandscapeAR store: true where the photo shows bare terrain.
     """
-    with options.resumable(not scheduler and not slurm):
-        result = prep.add_masks(
+    model: dict[str, Any] = {"weights": weights, "class_names": _names(class_names), "classes": _names(classes)}
+    print(
+        prep.add_masks(
             store,
-            gpu=gpu,
-            weights=weights,
-            class_names=_names(class_names),
-            classes=_names(classes),
+            **model,
             threshold=threshold,
             margin=margin,
+            gpu=gpu,
             manifest=manifest,
             overwrite=overwrite,
-            workers=workers,
-            scheduler=scheduler,
-            slurm=slurm,
-            dashboard=dashboard,
-            quiet=quiet,
+            **cluster,
         )
-    print(result)
+    )
 
 
 def fit_masks(
@@ -74,7 +64,7 @@ def fit_masks(
     out: Annotated[Path, typer.Option(help="Where the head goes.")] = Path("terrain-head.safetensors"),
     steps: Annotated[int | None, typer.Option(help="Training steps.  [default: as for the shipped head]")] = None,
     seed: int = 0,
-    gpu: Gpu = False,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Use the GPU, and fail if there is none.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
 ) -> None:
     """Train a terrain head on labelled photos."""
@@ -82,6 +72,10 @@ def fit_masks(
         raise prep.PrepError(f"{out} exists. Give --out another name, or --overwrite.")
     from prep import units
     from prep.cluster import progress
+    from prep.masks.run import missing_libraries
+
+    if missing := missing_libraries("prep fit-masks"):
+        raise prep.PrepError(missing)
     from prep.masks import fit
 
     device, say = "cuda" if gpu else "cpu", progress.Progress().say

@@ -1,45 +1,88 @@
 """Options and habits that several commands share."""
 
+import inspect
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated
+from collections.abc import Callable, Iterable
+from inspect import Parameter
+from typing import Annotated, Any
 
 import typer
 
-from prep.errors import Stopped
+from prep.errors import PrepError, Stopped
 
-Workers = Annotated[
-    int | None, typer.Option(metavar="N", help="Worker processes. By default, as many as cores and memory allow.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster: its address or its scheduler file.")
-]
-Slurm = Annotated[str | None, typer.Option(metavar="FILE", help="Start --workers as SLURM jobs, by this TOML file.")]
-Dashboard = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Where the Dask dashboard listens.  [default: 127.0.0.1:8787]")
-]
 Manifest = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="The manifest.  [default: the store's last, or manifests/<its stem>.json]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+Gpu = Annotated[bool, typer.Option("--gpu", help="Use one worker for each GPU, and fail if there is none.")]
+StoreName = Annotated[str, typer.Argument(metavar="RECIPE|STORE", help="A store, or a recipe for its default store.")]
 
 
 def examples(*commands: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {command}" for command in commands)
 
 
-@contextmanager
-def resumable(local: bool) -> Iterator[None]:
-    """Around a command that works on a cluster, which may be a `local` one."""
-    from prep.cluster.clients import warming_up
+def _cluster(
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Worker processes, or 0 for this one. By default, as cores and memory allow."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Use a running Dask cluster: its address or its scheduler file."),
+    ] = None,
+    slurm: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Start --workers as SLURM jobs, by this TOML file.")
+    ] = None,
+    dashboard: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Where the Dask dashboard listens.  [default: 127.0.0.1:8787]")
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """The options of every command that runs tasks, as a signature for Typer."""
 
-    try:
-        with warming_up(local):
-            yield
-    except KeyboardInterrupt as stop:
-        print("\nStopped. Finished work is kept: run the same command again to resume.", file=sys.stderr)
-        raise typer.Exit(128 + (signal.SIGTERM if isinstance(stop, Stopped) else signal.SIGINT)) from None
+
+def _signed(function: Any, parameters: Iterable[Parameter]) -> Any:
+    named = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters if each.kind != Parameter.VAR_KEYWORD]
+    function.__signature__ = inspect.Signature(named)
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
+    return function
+
+
+def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the cluster options, as its `**keywords`, and have it say how to resume when it is stopped."""
+
+    def run(**values: Any) -> None:
+        from prep.cluster.clients import warming_up
+
+        local = not any(map(values.get, ("scheduler", "slurm", "dry_run", "remove"))) and values["workers"] != 0
+        try:
+            with warming_up(local):
+                command(**values)
+        except KeyboardInterrupt as stop:
+            print("\nStopped. Finished work is kept: run the same command again to resume.", file=sys.stderr)
+            raise typer.Exit(128 + (signal.SIGTERM if isinstance(stop, Stopped) else signal.SIGINT)) from None
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    signed: Callable[..., None] = _signed(
+        run, [p for f in (command, _cluster) for p in inspect.signature(f).parameters.values()]
+    )
+    return signed
+
+
+def with_options_of(owner: type, name: str, function: Callable[..., Any], **settings: Any) -> Any:
+    """A command that calls `function` with its own options, and with those of a recipe or a pass."""
+    from prep import options, units
+
+    common, own = inspect.signature(function).parameters, []
+    for setting in options.settings(owner):
+        if setting.name in common:
+            raise PrepError(f"The option {units.flag(setting.name)} is prep's own. Rename that field in {name}.")
+        annotation = Annotated[setting.type, typer.Option(help=setting.help)]  # type: ignore[name-defined]
+        own.append(Parameter(setting.name, Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation))
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(name, **settings)(_signed(lambda **values: function(**values), [*own, *common.values()]))
+    return typer.main.get_command(single)

@@ -1,7 +1,7 @@
 """`prep list` and `prep demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,16 +15,15 @@ def list_all() -> None:
     print("\n".join(catalogue.lines()))
 
 
+@options.on_cluster
 def demo(
     folder: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="Where everything goes.  [default: data/demo]")
     ] = None,
-    workers: options.Workers = None,
-    dashboard: options.Dashboard = None,
+    **cluster: Any,
 ) -> None:
     """Run the whole pipeline on small generated datasets."""
-    from prep.demo.pipeline import tour
+    from prep.demo.pipeline import run_demo
 
-    with options.resumable(local=True):
-        for line in tour(folder, workers, dashboard):
-            print(line, flush=True)
+    for line in run_demo(folder, **cluster):
+        print(line, flush=True)

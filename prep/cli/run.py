@@ -41,11 +41,6 @@ def _common(
     scratch: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where compressed archives are unpacked.  [default: data/cache]")
     ] = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    slurm: options.Slurm = None,
-    dashboard: options.Dashboard = None,
-    quiet: options.Quiet = False,
 ) -> None:
     """The options of every recipe, as a signature for Typer."""
 
@@ -54,30 +49,14 @@ def _command(name: str) -> Any:
     from prep import registry
 
     recipe = registry.find(name)
-    common = inspect.signature(_common).parameters
-    own = []
-    for setting in registry.settings(recipe):
-        if setting.name in common:
-            raise PrepError(f"The option {registry.flag(setting.name)} is prep's own. Rename that field in {name}.")
-        annotation = Annotated[setting.type, typer.Option(help=setting.help)]  # type: ignore[name-defined]
-        own.append(
-            inspect.Parameter(
-                setting.name, inspect.Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation
-            )
-        )
-    parameters = [*own, *(each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in common.values())]
 
     def run(**values: Any) -> None:
-        with options.resumable(not any(values[name] for name in ("scheduler", "slurm", "dry_run"))):
-            print(prep.run(recipe, **values))
+        print(prep.run(recipe, **values))
 
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__signature__ = inspect.signature(_common)  # type: ignore[attr-defined]
     described = inspect.cleandoc(recipe.__doc__ or "") + (f"\n\nIt reads {recipe.layout}" if recipe.layout else "")
     example = options.examples(f"prep run {name} --raw ~/downloads/{recipe.name}")
-    single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, help=described, epilog=example)(run)
-    return typer.main.get_command(single)
+    return options.with_options_of(recipe, name, options.on_cluster(run), help=described, epilog=example)
 
 
 class Recipes(TyperGroup):

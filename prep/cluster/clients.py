@@ -45,12 +45,14 @@ class ClusterOptions:
     dashboard: str | None = None
 
     def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise PrepError(f"--workers must be at least 1, not {self.workers}.")
-        if self.scheduler and (self.workers or self.slurm or self.dashboard):
+        if self.workers is not None and self.workers < 0:
+            raise PrepError(f"--workers must be 0 or more, not {self.workers}.")
+        if self.scheduler and (self.workers is not None or self.slurm or self.dashboard):
             raise PrepError("--scheduler uses a cluster as it is. Leave out --workers, --slurm and --dashboard.")
         if self.slurm and not self.workers:
             raise PrepError("--slurm needs --workers, the number of workers to ask SLURM for.")
+        if self.dashboard and self.workers == 0:
+            raise PrepError("--workers 0 starts no cluster, and so no dashboard. Leave out --dashboard.")
         if self.dashboard:
             port = self.dashboard.rpartition(":")[2]
             if not port.isdecimal() or int(port) > 65535:

@@ -2,18 +2,17 @@
 
 import math
 import pickle
-import sys
 import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import cloudpickle
 
 import prep
+from prep.cluster.progress import Bar, Report
 from prep.errors import PrepError
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 J = TypeVar("J")
 R = TypeVar("R")
-_ATTEMPTS = 3
+ATTEMPTS = 3
 
 
 def _caller() -> Callable[..., Any]:
@@ -68,24 +67,13 @@ def ask(client: "Client", function: str, *arguments: Any, workers: list[str] | N
     }
 
 
-def check_workers(client: "Client", places: Sequence[str]) -> None:
-    """Every worker that has joined has this prep, and sees these files."""
-    ask(client, "prep.cluster.worker:check_visible", list(places))
-
-
-def by_value(kind: type) -> None:
-    """Send a class of the user's with its code, since workers do not have the user's file."""
-    if (module := sys.modules.get(kind.__module__)) and module.__name__ != "__main__":
-        cloudpickle.register_pickle_by_value(module)
-
-
 def run_all(
     client: "Client",
     name: str,
-    task: Callable[[J, Callable[[int], None]], R],
+    task: Callable[[J, Report], R],
     jobs: Sequence[J],
     sizes: Sequence[int],
-    bar: AbstractContextManager[Callable[[int, bool], None]],
+    bar: Bar,
     choose: Callable[[], list[str]] | None = None,
 ) -> list[R]:
     """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
@@ -105,7 +93,7 @@ def run_all(
 
     def retry(number: int, error: OSError | None) -> None:
         failures[number] += 1
-        if failures[number] >= _ATTEMPTS:
+        if failures[number] >= ATTEMPTS:
             raise error or PrepError("Workers keep dying, perhaps for lack of memory. Try fewer --workers.") from None
         waiting.append(number)
 

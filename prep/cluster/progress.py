@@ -3,12 +3,24 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from prep.units import duration
 
 _LOG_SECONDS = 15
+Report: TypeAlias = Callable[[int], None]
+"""What a task calls with the number of its samples that are done."""
+Bar: TypeAlias = AbstractContextManager[Callable[[int, bool], None]]
+
+
+class Timings(NamedTuple):
+    """The seconds of a task's parts. If a task returns them, Dask's dashboard shows them."""
+
+    read: float
+    convert: float
+    write: float
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from typing import Any
 
 import cv2
 from distributed import get_worker
+from distributed.metrics import context_meter
 
+from prep.cluster.progress import Timings
 from prep.errors import PrepError
 from prep.locations import is_url, remote
 
@@ -38,4 +40,8 @@ def perform(task: bytes, job: bytes, topic: str, number: int) -> Any:
             worker.log_event(topic, (number, done))
             reported = time.monotonic()
 
-    return pickle.loads(task)(pickle.loads(job), report)
+    result = pickle.loads(task)(pickle.loads(job), report)
+    if not isinstance(result, Timings):
+        return result
+    for label, seconds in result._asdict().items():
+        context_meter.digest_metric(label, seconds, "seconds")

@@ -3,12 +3,15 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import prep
 from prep import demo, locations, units
-from prep.cluster import clients as cluster
+from prep.cluster import executors
+from prep.cluster.clients import ClusterOptions
 from prep.cluster.progress import Progress
 from prep.errors import PrepError
+from prep.masks.run import missing_libraries
 from prep.report import pages
 from prep.schema import summary
 
@@ -16,54 +19,38 @@ _MARK = "made-by-prep-demo"
 
 
 def _claim(folder: Path) -> None:
-    """Generated data must never mix with real data."""
-    if not (folder / _MARK).exists() and any(
-        (folder / name).exists() for name in ("raw", "stores", "manifests", "index.html")
-    ):
+    """Mark the folder as the demo's, unless it holds other data, with which generated data must never mix."""
+    used = any((folder / name).exists() for name in ("raw", "stores", "manifests", "index.html"))
+    if used and not (folder / _MARK).exists():
         raise PrepError(f"{folder} holds data that `prep demo` did not make. Give it a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
 
 
-def tour(folder: Path | None, workers: int | None, dashboard: str | None) -> Iterator[str]:
-    """Yields what to print."""
-    folder = folder or Path(locations.default_scratch()).with_name("demo")
-    options, say, stores = cluster.ClusterOptions(workers, dashboard=dashboard), Progress().say, []
+def run_demo(folder: Path | None, quiet: bool = False, **cluster: Any) -> Iterator[str]:
+    """Run the demo, and yield the lines to print."""
+    folder, say = folder or Path(locations.default_scratch()).with_name("demo"), Progress(quiet).say
+    options, no_masks, stores = ClusterOptions(**cluster), missing_libraries("prep masks"), []
     _claim(folder)
-    with cluster.connect(options, cluster.worker_count(2.5e9, 4), say) as client:
-        address = client.scheduler_info()["address"]
+    with executors.start(options, say, 2.5e9, 4) as executor:
         for name in demo.NAMES:
-            raw, store, manifest = (
-                folder / "raw" / name,
-                folder / "stores" / f"{name}.zarr",
-                folder / "manifests" / f"{name}.json",
-            )
+            raw, store = folder / "raw" / name, folder / "stores" / f"{name}.zarr"
+            shared = {"manifest": folder / "manifests" / f"{name}.json", "quiet": True, **executor.options()}
             shutil.rmtree(raw, ignore_errors=True)
             demo.generate(name, raw)
-            result = prep.run(
-                name,
-                raw,
-                store,
-                manifest=manifest,
-                overwrite=True,
-                scratch=folder / "cache",
-                scheduler=address,
-                quiet=True,
-            )
+            result = prep.run(name, raw, store, overwrite=True, scratch=folder / "cache", **shared)
             found = result.manifest.summary
-            held = ", ".join(found["fields"])
-            yield f"{name:<13}{found['samples']:>3} samples, {units.size(result.bytes):>8}: {held}"
-            if found["terrain_classes"]:
-                say(f"Running the terrain network on {name}")
-                masked = prep.add_masks(store, scheduler=address, quiet=True)
-                yield from (f"{'':<13}{line}" for line in summary.masks(masked.manifest.summary))
+            yield f"{name:<13}{found.samples:>3} samples, {units.size(result.bytes):>8}: {', '.join(found.fields)}"
+            if found.depth_mask and not no_masks:
+                say(f"Running the mask network on {name}")
+                yield from (
+                    f"{'':<13}{line}" for line in summary.derived(prep.add_masks(store, **shared).manifest.summary)
+                )
+            if not (verdict := prep.verify(store, **shared)).ok:
+                raise prep.DamagedStore(verdict)
             stores.append(store)
-        verdicts = [
-            prep.verify(s, manifest=folder / "manifests" / f"{s.stem}.json", scheduler=address, quiet=True)
-            for s in stores
-        ]
-    if faults := [str(verdict) for verdict in verdicts if not verdict.ok]:
-        raise prep.DamagedStore("\n".join(faults))
     pages.show(folder / "index.html", list(map(prep.open, stores)))
+    if no_masks:
+        yield f"The demo leaves the masks out, as {no_masks}"
     yield f"All {len(stores)} stores verify. They are in {units.path(folder / 'stores')}."
     yield f"See them: {(folder / 'index.html').absolute().as_uri()}"

@@ -60,7 +60,7 @@ class Protocol:
                 raise PrepError(f"--max-depth is in metres, and {store.location} has relative depth. Leave it out.")
         if not meaning or self.name != "eigen":
             return self
-        if store.attributes["recipe"]["name"] != "kitti":
+        if store.attributes.recipe.name != "kitti":
             raise PrepError(f"--protocol eigen is for a store of the recipe kitti, which {store.location} is not.")
         if not has_ids:
             raise PrepError(

@@ -76,7 +76,7 @@ class Report:
             notes.append(f"{empty:,} image(s) have no pixel to score, and are left out.")
         if self._without_target:
             notes.append(f"{self._without_target:,} sample(s) have neither depth nor pairs, and are left out.")
-        if side := self._scorer.store.attributes["options"].get("max_side"):
+        if side := self._scorer.store.attributes.options.get("max_side"):
             notes.append(f"The store was built with --max-side {side}, so its ground truth may be resampled.")
         if self.protocol.name == "eigen" and self.images != EIGEN_FRAMES:
             notes.append(f"Published figures are for {EIGEN_FRAMES} frames, not {self.images:,}: do not compare them.")
@@ -89,13 +89,13 @@ class Report:
         if not store.depth or not self._all:
             return lines | {"protocol": "the order of each pair; a tie is wrong; per image, then averaged"}
         unit = "metres" if self._metres else "each scene's own unit"
-        left_out = "sky and clipped pixels" + (", and all but terrain" if self._scorer.terrain else "")
-        if store.attributes["terrain_classes"] and not self._scorer.terrain:
-            left_out += "; terrain masks are NOT used"
+        left_out = "sky and clipped pixels" + (f", and all but {self._scorer.mask}" if self._scorer.mask else "")
+        if store.attributes.depth_mask and not self._scorer.mask:
+            left_out += f"; {store.attributes.depth_mask} masks are NOT used"
         crop = "none"
         if protocol.crop:
             height, width = size = self._scores[0].size
-            rows, columns = protocol.window(size, store.attributes["recipe"]["name"])
+            rows, columns = protocol.window(size, store.attributes.recipe.name)
             crop = f"{protocol.crop} (of {width}x{height}: rows {rows.start}:{rows.stop}, "
             crop += f"columns {columns.start}:{columns.stop})"
         return lines | {
@@ -138,7 +138,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         meaning = self._scorer.store.depth
         errors = self.errors.to_json() if self.errors else dict.fromkeys(Errors(0, 0, 0, ()).to_json())
-        used: dict[str, Any] = {"split": self._split, "masks": self._scorer.terrain}
+        used: dict[str, Any] = {"split": self._split, "masks": bool(self._scorer.mask)}
         used |= {"kind": meaning and meaning.kind, "unit": meaning and meaning.unit}
         return {
             **errors,

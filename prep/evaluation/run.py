@@ -39,7 +39,7 @@ def _scored(scorer: Scorer, ids: Sequence[str], split: str | None, without_targe
         report = Report(scorer, split, list(pool.map(scorer, ids)), without_target)
     if not report.images:
         raise PrepError(
-            f"None of the {len(ids):,} samples has a pixel to score. See --max-depth, --crop and the terrain masks."
+            f"None of the {len(ids):,} samples has a pixel to score. See --max-depth, --crop and --no-masks."
         )
     return report
 
@@ -56,8 +56,8 @@ def evaluate(
     max_depth: float | None = None,
     crop: CropName | None = None,
     masks: bool = True,
-) -> "Report | stereo.Report":
-    """What `prep eval` does, with the same options. Printing the result gives the command's table.
+) -> "Report | stereo.StereoReport":
+    """Score predictions against a store, as `prep eval` does. Printing the result gives the command's table.
 
     `ids` is a file or a list. Without it, `split` is "test" by default, and "all" means every sample.
     """
@@ -89,7 +89,7 @@ def evaluate(
         if listed:
             raise PrepError(f"None of the samples in --ids has {targets[0]}. List others.")
         raise truth.no_samples(store, split, targets[:1], "--split")
-    scorer = Scorer(store, predictions, rules, masks and truth.needs_terrain(store, held["depth"], "--no-masks"))
+    scorer = Scorer(store, predictions, rules, truth.depth_mask(store, held["depth"], "--no-masks") if masks else None)
     if scorer.converts and (which := truth.lacking(store, held["depth"], "intrinsics")):
         kind, remedy = ("z-depth", "leave out") if ray else ("ray distance", "give")
         raise PrepError(

@@ -32,7 +32,7 @@ class Scorer:
     store: Store
     folder: Location
     protocol: Protocol
-    terrain: bool
+    mask: str | None
 
     @property
     def converts(self) -> bool:
@@ -45,8 +45,8 @@ class Scorer:
         values = values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False)
         if given != size:
             values = cv2.resize(values, size[::-1], interpolation=cv2.INTER_LINEAR)
-        fields = ["depth", "sky", "pairs", *["terrain"] * self.terrain, *["intrinsics", "distortion"] * self.converts]
-        window = self.protocol.window(size, self.store.attributes["recipe"]["name"])
+        fields = ["depth", "sky", "pairs", *filter(None, [self.mask]), *["intrinsics", "distortion"] * self.converts]
+        window = self.protocol.window(size, self.store.attributes.recipe.name)
         sample, whdr = self.store.read(id, fields, window), None
         if "pairs" in sample:
             _check_finite(values[tuple(sample["pairs"][:, :4].reshape(-1, 2).T)], source)
@@ -61,7 +61,7 @@ class Scorer:
         stretch: Array | float = 1.0
         if self.converts:
             rows, columns = (index + part.start for index, part in zip(valid.nonzero(), window, strict=True))
-            length = truth.ray_length(sample, self.store.attributes["info"].get("camera_model"), rows, columns)
+            length = truth.ray_length(sample, self.store.camera_model, rows, columns)
             stretch = 1 / length if self.protocol.ray else length
         # A shift belongs to the kind of depth that was predicted, so the fit is made there.
         predicted = self.protocol.aligned(predicted, true / stretch, source) * stretch
@@ -78,8 +78,8 @@ class Scorer:
         valid: Array = (sample["depth"] > low) & (sample["depth"] < high)
         if "sky" in sample:
             valid &= ~sample["sky"]
-        if self.terrain:
-            valid &= sample["terrain"]
+        if self.mask:
+            valid &= sample[self.mask]
         return valid
 
 

@@ -49,7 +49,7 @@ def agreeing(fundamental: Array, matches: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Report:
+class StereoReport:
     """`scores` has, for each method, a row for each pair: the pixel distance, then `_COLUMNS`.
 
     `etr` marks the pairs whose true F has that normalisation.
@@ -116,7 +116,7 @@ def _predicted(folder: Path, id: str) -> Array:
 
 def evaluate(
     store: Store, predictions: Path | None = None, split: str | None = None, ids: Sequence[str] | None = None
-) -> Report:
+) -> StereoReport:
     """Score the classical estimators, the true F and any `<id>.npy` in `predictions`, all on the same pairs."""
     if "matches" not in store.fields:
         raise PrepError(f"{store.location} holds no matches to score on. Build it again with --keypoints above 0.")
@@ -152,4 +152,6 @@ def evaluate(
             f"None of the {len(chosen):,} chosen samples of {store.location} has F and {FEWEST} matches to estimate "
             "it from. Choose another --split, or build the store with its calibration and more --keypoints."
         )
-    return Report({method: np.array(scores) for method, scores in rows.items()}, np.array(etr), len(chosen) - len(etr))
+    return StereoReport(
+        {method: np.array(scores) for method, scores in rows.items()}, np.array(etr), len(chosen) - len(etr)
+    )

@@ -20,16 +20,14 @@ def lacking(store: Store, positions: Array, field: str) -> str | None:
     return f"{missing.size:,} of {positions.size:,} samples, such as {store.read(missing[0], ())['id']}"
 
 
-def needs_terrain(store: Store, positions: Array, opt_out: str) -> bool:
-    """Whether depth holds only where `terrain` is set. If so, every sample at `positions` must have its mask."""
-    if not store.attributes["terrain_classes"]:
-        return False
-    if which := lacking(store, positions, "terrain"):
+def depth_mask(store: Store, positions: Array, opt_out: str) -> str | None:
+    """The mask outside which the store's depth is wrong, if it has one. Every sample at `positions` must hold it."""
+    if (name := store.attributes.depth_mask) and (which := lacking(store, positions, name)):
         raise PrepError(
-            f"{store.location} has no terrain mask for {which}, and its depth is wrong wherever the photo shows "
+            f"{store.location} has no {name} mask for {which}, and its depth is wrong wherever the photo shows "
             f"anything else. Run `prep masks {units.path(store.location)}`, or use every pixel with {opt_out}."
         )
-    return True
+    return name
 
 
 def no_samples(store: Store, split: str | None, having: Sequence[str], option: str) -> PrepError:

@@ -44,6 +44,12 @@ def lines(
         raise Damaged("not UTF-8 text", "save it as UTF-8") from None
 
 
+def names(location: Location) -> list[str]:
+    """The names in a user's list that has one on each line, perhaps as a spreadsheet saves a column."""
+    found = (line.rstrip(",;\t ").strip('"') for _, line in lines(read_list(location), longest=LONGEST_ROW))
+    return list(filter(None, found))
+
+
 def words(line: str) -> list[str]:
     """The fields of a line in which none holds a separator: spaces, tabs, commas and semicolons. Quotes are dropped."""
     return line.translate(_SEPARATORS).split()

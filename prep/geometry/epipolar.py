@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from prep.errors import PrepError
-from prep.fields import Array, Sample, Size
+from prep.fields import Array, Size
 from prep.geometry.cameras import product
 
 Norm: TypeAlias = Literal["etr", "fbn", "abs"]
@@ -120,15 +120,10 @@ def distances(fundamental: Array, matches: Array) -> Array:
     return total / 2
 
 
-def moved(sample: Sample, left: Array, right: Array) -> Sample:
-    """Whichever of `fundamental` and `matches` the sample has, once each view has gone through a homography."""
-    out = {}
-    if "fundamental" in sample:
-        out["fundamental"] = warped(sample["fundamental"], left, right)
-    if (matches := sample.get("matches")) is not None:
-        sides = _times(left, matches[:, :2]), _times(right, matches[:, 2:])
-        out["matches"] = np.hstack([side[:, :2] / side[:, 2:] for side in sides]).astype(matches.dtype)
-    return out
+def moved(matches: Array, left: Array, right: Array) -> Array:
+    """The matches, once each view's pixels have gone through a homography."""
+    sides = _times(left, matches[:, :2]), _times(right, matches[:, 2:])
+    return np.hstack([side[:, :2] / side[:, 2:] for side in sides]).astype(matches.dtype)
 
 
 def within(matches: Array, size: Size) -> Array:

@@ -1,12 +1,9 @@
-"""Moving the fields of a sample to another pixel grid, together."""
-
-from collections.abc import Mapping
+"""Moving maps and points to another pixel grid."""
 
 import cv2
 import numpy as np
 
-from prep.fields import Array, Field, Sample, Size
-from prep.geometry import cameras, epipolar
+from prep.fields import Array, Size
 
 
 def size_of(array: Array) -> Size:
@@ -65,7 +62,7 @@ def sparse(array: Array, size: Size) -> Array:
     return out
 
 
-def _moved_points(points: Array, old: Size, new: Size) -> Array:
+def moved_points(points: Array, old: Size, new: Size) -> Array:
     """Rows of (y, x) on the new grid. Distinct points that would merge take the closest free pixel instead."""
     distinct, back = np.unique(points, axis=0, return_inverse=True)
     moved = np.stack([_cell(distinct[:, axis], old[axis], new[axis]) for axis in (0, 1)], axis=1)
@@ -77,28 +74,3 @@ def _moved_points(points: Array, old: Size, new: Size) -> Array:
                 moved[index] = np.unravel_index(np.where(taken, np.inf, distance).argmin(), new)
             taken[tuple(moved[index])] = True
     return moved[back.ravel()]
-
-
-def resize(sample: Sample, fields: Mapping[str, Field], old: Size, new: Size) -> Sample:
-    """The sample on a grid of size `new`, with its flow, intrinsics, point pairs and stereo geometry still true."""
-    if old == new:
-        return sample
-    methods = {"area": smooth, "nearest": nearest, "sparse": sparse}
-    out = dict(sample)
-    for name in sample.keys() - ({"ordinal"} if "pairs" in sample else set()):
-        if fields[name].per_pixel:
-            out[name] = methods[fields[name].resize](sample[name], new)
-    if "flow" in out:
-        out["flow"] = out["flow"] * np.array([new[1] / old[1], new[0] / old[0]], np.float32)
-    for name in out.keys() & {"intrinsics", "intrinsics_right"}:
-        out[name] = cameras.rescaled(out[name], old, new)
-    stretch = cameras.rescaled(np.eye(3), old, new)
-    out |= epipolar.moved(sample, stretch, stretch)
-    if "pairs" in out:
-        points = sample["pairs"][:, :4].reshape(-1, 2)
-        moved = _moved_points(points, old, new)
-        out["pairs"] = np.column_stack([moved.reshape(-1, 4), sample["pairs"][:, 4]]).astype(np.int32)
-        if "ordinal" in out:
-            out["ordinal"] = np.full(new, np.nan, np.float32)
-            out["ordinal"][tuple(moved.T)] = sample["ordinal"][tuple(points.T)]
-    return out

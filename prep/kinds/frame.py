@@ -1,4 +1,4 @@
-"""What a transform takes and returns: one sample's NumPy arrays, as the store lays them out."""
+"""One sample's arrays, which change their geometry together."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -7,14 +7,16 @@ from typing import TypeAlias
 import numpy as np
 
 from prep.errors import PrepError
-from prep.fields import Field, Sample, Size
+from prep.fields import Array, Field, Sample, Size, Window
+from prep.kinds import lookup
+from prep.kinds.base import Change, Kind
 
 
 @dataclass(frozen=True)
 class Frame:
-    """`arrays` are (height, width, ...) on a grid of `size`, with NaN where a value is missing.
+    """What a transform takes and returns. `arrays` are (height, width, ...) on a grid of `size`, NaN where unknown.
 
-    `camera_model` says what `distortion` means. `plain` names a custom recipe's fields that hold no geometry.
+    `camera_model` says what `distortion` means. `plain` names fields without a kind that hold no geometry.
     """
 
     arrays: Sample
@@ -27,16 +29,43 @@ class Frame:
         """The frame with these arrays replaced or added."""
         return replace(self, arrays=self.arrays | arrays, size=size or self.size)
 
-    def pictures(self) -> Sample:
-        return {name: array for name, array in self.arrays.items() if self.fields[name].per_pixel}
+    def kind(self, name: str) -> Kind:
+        """An array's kind. One that a transform has added has none."""
+        if name not in self.fields:
+            return lookup.of(Field(name, "float32", ("y", "x") if self.arrays[name].shape[:2] == self.size else ("n",)))
+        return lookup.of(self.fields[name])
 
-    def allow_only(self, known: Collection[str], transform: object) -> None:
-        """Refuse a field that `transform` would leave untrue."""
-        if unknown := sorted(self.arrays.keys() - {*known, *self.plain}):
+    def of_kind(self, kind: str) -> Array | None:
+        return next((array for name, array in self.arrays.items() if self.kind(name).field.kind == kind), None)
+
+    def pictures(self) -> Sample:
+        return {name: array for name, array in self.arrays.items() if self.kind(name).field.per_pixel}
+
+    def refusing(self, change: Change) -> list[str]:
+        """The arrays that a change would leave untrue."""
+        return sorted(name for name in self.arrays if change in self.kind(name).refuses and name not in self.plain)
+
+    def refuse(self, names: list[str], transform: object) -> None:
+        if names:
+            remedy = " If it has no kind, give it one, or name it in the dataset's `plain` if it holds no geometry."
             raise PrepError(
-                f"{type(transform).__name__} cannot keep `{unknown[0]}` true. Leave out the field or the transform. "
-                "If it is a field of your own recipe and holds no geometry, name it in the dataset's `plain`."
+                f"{type(transform).__name__} cannot keep `{names[0]}` true. Leave out the field or the transform."
+                + remedy * (not self.kind(names[0]).field.kind)
             )
+
+    def resized(self, size: Size) -> "Frame":
+        if size == self.size:
+            return self
+        return self.but({name: self.kind(name).resize(array, self, size) for name, array in self.arrays.items()}, size)
+
+    def cropped(self, window: Window) -> "Frame":
+        """The frame within `window`, to which its per-pixel arrays are already cut."""
+        height, width = (part.stop - part.start for part in window)
+        arrays = {name: self.kind(name).crop(array, self, window) for name, array in self.arrays.items()}
+        return self.but(arrays, (height, width))
+
+    def flipped(self) -> "Frame":
+        return self.but({name: self.kind(name).flip(array, self) for name, array in self.arrays.items()})
 
 
 Transform: TypeAlias = Callable[[Frame, np.random.Generator], Frame]

@@ -6,9 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from prep import units
-from prep.manifest.diff import MASKS, OPTION, VERSION, Difference
-
-_EXAMPLES = 3
+from prep.manifest.diff import OPTION, VERSION, Difference, derivation_cause
 
 
 def _steps(changes: Mapping[str, Any]) -> str:
@@ -18,7 +16,7 @@ def _steps(changes: Mapping[str, Any]) -> str:
 
 
 def _samples(ids: pa.Array) -> str:
-    return ", ".join(ids[:_EXAMPLES].to_pylist()) + (", ..." if len(ids) > _EXAMPLES else "")
+    return units.some(ids[:10].to_pylist())
 
 
 def lines(difference: Difference) -> Iterator[str]:
@@ -26,7 +24,8 @@ def lines(difference: Difference) -> Iterator[str]:
     if not d:
         yield "No difference."
         return
-    for title, changes in (("Recipe", d.recipe), ("Options", d.options), ("Mask model", d.masks)):
+    derived = {derivation_cause(key).replace("d", "D", 1): changes for key, changes in d.derived.items()}
+    for title, changes in ({"Recipe": d.recipe, "Options": d.options, "Mask model": d.masks} | derived).items():
         if changes:
             yield f"{title}: {_steps(changes)}"
     for title, ids in (("Added", d.added), ("Removed", d.removed)):
@@ -35,7 +34,7 @@ def lines(difference: Difference) -> Iterator[str]:
     for (before, after), ids in d.moved.items():
         yield f"Moved {len(ids):,} from {before} to {after}: {_samples(ids)}"
     options = {name: change for name, change in d.options.items() if name not in ("limit", "splits")}
-    details = {OPTION: _steps(options), VERSION: _steps(d.recipe), MASKS: ""}
+    details = {OPTION: _steps(options), VERSION: _steps(d.recipe)}
     for group in d.changed:
         why = " or ".join(f"{cause} ({details[cause]})" if details.get(cause) else cause for cause in group.causes)
         what = ", ".join(group.fields) or "no field"

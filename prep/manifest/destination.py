@@ -3,14 +3,16 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from prep import units
 from prep.errors import PrepError
 from prep.locations import Location, absolute, default_manifest, default_store, is_url
 from prep.manifest import record
 from prep.manifest.record import Manifest
+from prep.schema import manifest as schema
+from prep.schema.manifest import Header, Summary
 from prep.store import inventory, memo, metadata
 from prep.store.folder import Folder, LocalFolder
 
@@ -60,10 +62,10 @@ def _claim(store: str, path: Path, owner: str | None) -> str | None:
     return None if any(_is_other_store(place, store) for place in places) else homes[0]
 
 
-def _summary_at(path: Path) -> dict[str, Any] | None:
+def _summary_at(path: Path) -> Summary | None:
     """A manifest's summary. None also for an empty file, or one with git's conflict marks in it."""
     with contextlib.suppress(FileNotFoundError, PrepError):
-        return Manifest.parse_summary(record.read_file(path), path.name).summary
+        return schema.parse(record.read_file(path), path.name)
     return None
 
 
@@ -95,16 +97,14 @@ def _remembered(store: str) -> Path | None:
     return next((path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths), None)
 
 
-def _settings(summary: Mapping[str, Any]) -> dict[str, Any]:
-    origin = summary["splits_from"].partition(",")[0]
-    given = {"limit": summary["limit"], "splits": origin if origin.startswith("--splits") else None}
-    options = {f"--{name.replace('_', '-')}": value for name, value in (summary["options"] | given).items()}
-    return {"recipe": summary["recipe"]["name"]} | {name: value for name, value in options.items() if value is not None}
+def _settings(header: Header) -> dict[str, Any]:
+    origin = header.splits_from.partition(",")[0]
+    given = header.options | {"limit": header.limit, "splits": origin if origin.startswith("--splits") else None}
+    return {"recipe": header.recipe.name} | {units.flag(name): v for name, v in given.items() if v is not None}
 
 
-def _total(summary: Mapping[str, Any]) -> int:
-    reasons = (*summary["skipped"].values(), *summary["rejected"].values())
-    return int(summary["samples"] + sum(entry["count"] for entry in reasons))
+def _total(summary: Summary) -> int:
+    return summary.samples + summary.excluded_samples + schema.total(summary.skipped) + schema.total(summary.rejected)
 
 
 class Destination:
@@ -124,17 +124,24 @@ class Destination:
         new, old_file = not Folder.at(store).exists(inventory.NAME), path.exists() and not record.owner_of(path)
         self._certain = bool(chosen or new or old_file or _memo(store)["paths"])
 
-    def _is_unclaimed(self, summary: Mapping[str, Any], owner: str | None) -> bool:
+    def _is_unclaimed(self, summary: Summary, owner: str | None) -> bool:
         """Whether a manifest names no owner, as those of release 0.1.0 do, and is not that of the default store."""
         if owner:
             return False
         usual = absolute(default_store(self.path.stem))
         if _real(str(default_manifest(usual))) != _real(str(self.path)) or not _is_other_store(usual, self._store):
             return True
-        theirs = metadata.read_attributes(Folder.at(usual)) or {}
-        return bool(theirs.get("digest") != summary["digest"])
+        return getattr(metadata.read_attributes(Folder.at(usual)), "digest", None) != summary.digest
 
-    def check(self, before: Manifest | None, expected: Mapping[str, Any], planned: int | None = None) -> None:
+    def exclusions(self, header: Header) -> tuple[str, ...]:
+        """The names that the file excludes, if it describes this store. A store that is built anew takes them over."""
+        old = _summary_at(self.path)
+        if not old or not old.excluded or old.recipe.name != header.recipe.name:
+            return ()
+        ours = _settings(old) == _settings(header) or _claim(self._store, self.path, record.owner_of(self.path))
+        return old.excluded if ours else ()
+
+    def check(self, before: Manifest | None, expected: Header, planned: int | None = None) -> None:
         """Refuse to replace a manifest that describes another store, or other options.
 
         `before` is the store's present manifest. `expected` is as much of its next summary as is known: at least the
@@ -153,20 +160,22 @@ class Destination:
         if (
             before
             and _settings(before.summary) == was
-            and (owned or (unclaimed and before.summary["digest"] == old["digest"]))
+            and (owned or (unclaimed and before.summary.digest == old.digest))
         ):
             return
-        what = f"another store, of {old['samples']:,} samples"
+        what = f"another store, of {old.samples:,} samples"
         if changed := [name for name in was | now if was.get(name) != now.get(name)]:
             what = "other options (" + ", ".join(f"{n} {was.get(n)} and not {now.get(n)}" for n in changed) + ")"
         elif owned:
             return
-        elif planned is not None and old["splits_from"] != expected["splits_from"]:
-            what = f"a store with other splits ({old['splits_from']}, and not {expected['splits_from']})"
-        elif expected.get("masks") not in (None, old["masks"]) and not unclaimed:
-            what = "another store, which lacks these masks"
-        elif expected.get("digest", old["digest"]) == old["digest"] and (
-            planned is None or old["samples"] <= planned <= _total(old)
+        elif planned is not None and old.splits_from != expected.splits_from:
+            what = f"a store with other splits ({old.splits_from}, and not {expected.splits_from})"
+        elif not unclaimed and (
+            lacked := [key for key, new in expected.derived.items() if old.derived.get(key) != new]
+        ):
+            what = f"another store, which lacks this `{lacked[0]}`"
+        elif getattr(expected, "digest", old.digest) == old.digest and (
+            planned is None or old.samples <= planned <= _total(old)
         ):
             return
         raise self._refusal(what)

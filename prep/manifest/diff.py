@@ -11,12 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import DamagedStore, PrepError
-from prep.fields import Array
+from prep.fields import DEPTH_MASK, Array
 from prep.locations import Location, absolute
 from prep.manifest import destination
-from prep.manifest.record import Manifest, column, field_names, with_status
+from prep.manifest.record import Manifest
+from prep.schema.manifest import Summary
+from prep.schema.records import to_json
+from prep.store.tables import column, field_names, with_status
 
 SOURCE, OPTION, VERSION, MASKS, UNKNOWN = "source bytes", "option", "recipe version", "mask model", "unknown"
+
+
+def derivation_cause(key: str) -> str:
+    return MASKS if key == DEPTH_MASK.name else f"derived field {key}"
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,15 @@ class Group:
 
 @dataclass(frozen=True)
 class Difference:
-    """The mappings hold (before, after) for the keys that differ. `by_sample` is false if a table was missing."""
+    """What differs between two manifests. The mappings hold (before, after) for the keys that differ.
+
+    `derived` has such a mapping for each derived field. `by_sample` is false if a table was missing.
+    """
 
     recipe: dict[str, Any]
     options: dict[str, Any]
     masks: dict[str, Any]
+    derived: dict[str, dict[str, Any]]
     statistics: dict[str, Any]
     totals: dict[str, Any]
     by_sample: bool = False
@@ -44,8 +55,8 @@ class Difference:
     changed: list[Group] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        parts = (self.recipe, self.options, self.masks, self.statistics, self.totals, self.moved, self.changed)
-        return any(parts) or bool(len(self.added) or len(self.removed))
+        heads = (self.recipe, self.options, self.masks, self.derived, self.statistics, self.totals)
+        return any(heads) or bool(self.moved or self.changed or len(self.added) or len(self.removed))
 
     def ids(self) -> list[str]:
         """Every sample that was added, removed, moved or changed."""
@@ -58,6 +69,7 @@ class Difference:
             "recipe": self.recipe,
             "options": self.options,
             "masks": self.masks,
+            "derived": self.derived,
             "depth_statistics": self.statistics,
             "totals": self.totals,
             "added": self.added.to_pylist(),
@@ -68,23 +80,29 @@ class Difference:
         return {"different": bool(self), "by_sample": self.by_sample} | {k: v for k, v in record.items() if v}
 
 
-def _unequal(a: Mapping[str, Any] | None, b: Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
+def _unequal(a: Mapping[str, Any] | None, b: Mapping[str, Any] | None) -> dict[str, Any]:
     a, b = a or {}, b or {}
-    return {prefix + key: (a.get(key), b.get(key)) for key in sorted({*a, *b}) if a.get(key) != b.get(key)}
+    return {key: (a.get(key), b.get(key)) for key in sorted({*a, *b}) if a.get(key) != b.get(key)}
 
 
-def _settings(summary: Mapping[str, Any]) -> dict[str, Any]:
-    return {**summary["options"], "limit": summary["limit"], "splits": summary["splits_from"]}
+def _settings(summary: Summary) -> dict[str, Any]:
+    return {**summary.options, "limit": summary.limit, "splits": summary.splits_from}
 
 
-def _totals(summary: Mapping[str, Any]) -> dict[str, Any]:
-    totals = {name: summary[name] for name in ("samples", "digest", "source_digest")}
-    totals |= {f"{name} digest": digest for name, digest in summary["other_digests"].items()}
-    totals |= {f"in {split}": count for split, count in summary["splits"].items()}
-    totals |= {f"with {name}": count for name, count in summary["fields"].items()}
-    for status in ("skipped", "rejected"):
-        totals |= {f"{status}, {reason}": entry["count"] for reason, entry in summary[status].items()}
-    return totals
+def _pass_settings(summary: Summary, key: str) -> dict[str, Any]:
+    if not (found := summary.derived.get(key)):
+        return {}
+    return {"pass": found.name, "pass version": found.version, "reads": sorted(found.inputs), **found.options}
+
+
+def _totals(summary: Summary) -> dict[str, Any]:
+    totals = {"samples": summary.samples, "digest": summary.digest, "source_digest": summary.source_digest}
+    totals |= {f"{name} digest": digest for name, digest in summary.other_digests.items()}
+    totals |= {f"in {split}": count for split, count in summary.splits.items()}
+    totals |= {f"with {name}": count for name, count in summary.fields.items()}
+    for status, reasons in (("skipped", summary.skipped), ("rejected", summary.rejected)):
+        totals |= {f"{status}, {reason}": entry.count for reason, entry in reasons.items()}
+    return totals | {"excluded": summary.excluded_samples}
 
 
 def compared_columns(name: str) -> bool:
@@ -93,11 +111,13 @@ def compared_columns(name: str) -> bool:
 
 def compare(before: Manifest, after: Manifest) -> Difference:
     a, b = before.summary, after.summary
+    keys = sorted({*a.derived, *b.derived} - {DEPTH_MASK.name})
     heads = (
-        _unequal(a["recipe"], b["recipe"]),
+        _unequal(to_json(a.recipe), to_json(b.recipe)),
         _unequal(_settings(a), _settings(b)),
-        _unequal(a["masks"], b["masks"]),
-        _unequal(a["depth_statistics"], b["depth_statistics"]),
+        _unequal(a.masks, b.masks),
+        {key: changes for key in keys if (changes := _unequal(_pass_settings(a, key), _pass_settings(b, key)))},
+        _unequal(to_json(a.depth_statistics), to_json(b.depth_statistics)),
         _unequal(_totals(a), _totals(b)),
     )
     if before.table is None or after.table is None:
@@ -114,8 +134,8 @@ def compare(before: Manifest, after: Manifest) -> Difference:
 
     moved = {}
     was, now = old["split"].take(in_old), new["split"].take(in_new)
-    for first in sorted(a["splits"]):
-        for second in sorted(b["splits"].keys() - {first}):
+    for first in sorted(a.splits):
+        for second in sorted(b.splits.keys() - {first}):
             if len(some := ids.filter(pc.and_(pc.equal(was, first), pc.equal(now, second)).combine_chunks())):
                 moved[first, second] = some
 
@@ -131,22 +151,27 @@ def compare(before: Manifest, after: Manifest) -> Difference:
     )
 
 
-def _causes(
-    fields: dict[str, Array], source: Array, listing: Array, a: Mapping[str, Any], b: Mapping[str, Any]
-) -> dict[str, Array]:
+def _causes(fields: dict[str, Array], source: Array, listing: Array, a: Summary, b: Summary) -> dict[str, Array]:
     """For each cause, the samples that it can account for."""
-    nothing = np.zeros(len(source), bool)
-    converted = np.any([nothing, *(changed for name, changed in fields.items() if name != "terrain")], axis=0)
-    terrain = fields.get("terrain", nothing)
-    options, version = bool(_unequal(a["options"], b["options"])), a["recipe"] != b["recipe"]
+    makers = a.derived_fields | b.derived_fields
+
+    def changed(key: str | None) -> Array:
+        own = (differs for name, differs in fields.items() if makers.get(name) == key)
+        return np.asarray(np.any([np.zeros(len(source), bool), *own], axis=0))
+
+    converted, options, version = changed(None), a.options != b.options, a.recipe != b.recipe
     causes = {
         # An option may choose other files, and then their bytes are not the cause.
         SOURCE: source & ~listing if options or version else source | (listing & converted),
         OPTION: converted & options,
         VERSION: converted & version,
-        MASKS: terrain & (~converted | (bool(a["masks"] and b["masks"]) and a["masks"] != b["masks"])),
     }
-    return causes | {UNKNOWN: converted & ~np.any(list(causes.values()), axis=0)}
+    causes[UNKNOWN] = converted & ~np.any(list(causes.values()), axis=0)
+    for key in sorted(set(makers.values())):
+        # Where its inputs have changed, they are the cause, unless the pass has changed too.
+        redone = key in a.derived and key in b.derived and a.derived[key] != b.derived[key]
+        causes[derivation_cause(key)] = changed(key) & (~converted | redone)
+    return causes
 
 
 def _grouped(ids: pa.Array, fields: dict[str, Array], causes: dict[str, Array]) -> list[Group]:

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.fields import Array, Sample
+from prep.fields import DEPTH_MASK, Array, Sample
 from prep.geometry.curves import Curve
+from prep.schema.manifest import DepthStatistics, MaskStatistics
 
 # Lower edges, in metres. The first bin and the last are open.
 EDGES = [0.0] + [float(f"{step}e{power}") for power in range(-1, 6) for step in (1, 1.5, 2, 3, 5, 7)]
@@ -54,18 +55,27 @@ def rounded(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def summarise(table: pa.Table, histogram: list[int]) -> dict[str, Any] | None:
+def of_depth(table: pa.Table) -> DepthStatistics | None:
+    """The statistics that the samples' columns give, which are all but the histogram."""
     if not (pixels := total(table, "depth_pixels")):
         return None
-    summary: dict[str, Any] = {
-        f"{kind}_share": rounded(total(table, f"{kind}_pixels") / pixels) for kind in ("valid", "sky", "clipped")
-    }
-    summary["samples_without_a_valid_pixel"] = int(pc.sum(pc.equal(table["valid_pixels"], 0)).as_py())
-    if summary["valid_share"]:
+    valid, sky, clipped = (rounded(total(table, f"{kind}_pixels") / pixels) for kind in ("valid", "sky", "clipped"))
+    empty, distances = int(pc.sum(pc.equal(table["valid_pixels"], 0)).as_py()), []
+    if valid:
         medians = np.sort(table["median"].drop_null().to_numpy())
-        values = (pc.min(table["nearest"]).as_py(), medians[medians.size // 2], pc.max(table["farthest"]).as_py())
-        summary |= {
-            k: rounded(v) for k, v in zip(("nearest", "median", "farthest"), values, strict=True) if math.isfinite(v)
-        }
-    summary["histogram"] = {f"{edge:09.2f}": count for edge, count in zip(EDGES, histogram, strict=True) if count}
-    return summary
+        distances = [pc.min(table["nearest"]).as_py(), medians[medians.size // 2], pc.max(table["farthest"]).as_py()]
+    return DepthStatistics(
+        valid, sky, clipped, empty, {}, *(rounded(d) if math.isfinite(d) else None for d in distances)
+    )
+
+
+def by_edge(histogram: Array) -> dict[str, int]:
+    return {f"{edge:09.2f}": count for edge, count in zip(EDGES, histogram.tolist(), strict=True) if count}
+
+
+def of_masks(table: pa.Table) -> MaskStatistics | None:
+    if (kept := f"{DEPTH_MASK.name}_pixels") not in table.column_names or "pose_wrong" not in table.column_names:
+        return None
+    masked = table.filter(pc.is_valid(table[kept]))
+    share = total(masked, kept) / max(1, total(masked, "valid_pixels"))
+    return MaskStatistics(rounded(share), masked.filter(masked["pose_wrong"])["id"].to_pylist())

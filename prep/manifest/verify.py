@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import DamagedStore
-from prep.manifest.record import Manifest, column, field_names, with_status
+from prep.manifest.record import Manifest
 from prep.places import Places
 from prep.schema.layout import Layout
 from prep.store import inventory, metadata, shards
 from prep.store.folder import Fingerprint, Folder
-from prep.store.receipt import Receipt
+from prep.store.tables import column, field_names, with_status
 
 
 class Problem(NamedTuple):
@@ -45,7 +45,7 @@ def samples_hit(folder: Folder, layout: Layout, field: str, expected: list[Expec
     reader, hit = shards.ArrayReader(folder, layout.grids[field]), []
     for sample in expected:
         try:
-            if shards.digest(reader.read(sample.row, [range(length) for length in sample.shape])) != sample.digest:
+            if shards.digest(reader.whole(sample.row, sample.shape)) != sample.digest:
                 hit.append(sample.id)
         except DamagedStore:
             hit.append(sample.id)
@@ -64,7 +64,7 @@ def expected_in(
     ]
 
 
-def against_manifest(index: metadata.Index, receipts: list[Receipt], manifest: Manifest) -> Iterator[Problem]:
+def against_manifest(index: metadata.Index, receipts: list[pa.Table], manifest: Manifest) -> Iterator[Problem]:
     """Where the store's list of samples, or what its tasks wrote, is not what the manifest says."""
     ok = with_status(manifest.table, "ok")
     said = dict(zip(ok["id"].to_pylist(), ok["split"].to_pylist(), strict=True))
@@ -74,7 +74,7 @@ def against_manifest(index: metadata.Index, receipts: list[Receipt], manifest: M
     yield Problem("in another split than the manifest says", sorted(i for i in held if said.get(i, held[i]) != held[i]))
     if not receipts:
         return
-    written = with_status(pa.concat_tables([receipt.table for receipt in receipts], promote_options="default"), "ok")
+    written = with_status(pa.concat_tables(receipts, promote_options="default"), "ok")
     written = written.filter(pc.is_in(written["id"], value_set=ok["id"].combine_chunks()))
     places = pc.index_in(written["id"], value_set=ok["id"].combine_chunks())
     for field in sorted({*field_names(ok), *field_names(written)}):
@@ -97,7 +97,7 @@ def leaks(manifests: Mapping[str, Manifest], places: Mapping[str, Places]) -> It
         for store, manifest in manifests.items():
             ok = with_status(manifest.table, "ok")
             if kind == "place":
-                recipe = manifest.summary["recipe"]["name"]
+                recipe = manifest.summary.recipe.name
                 keys = [_place_keys(recipe, ok["scene"], places.get(recipe, Places()))]
             else:
                 keys = [column(ok, f"{name}_digest") for name in ("rgb", "rgb_file", "rgb_right")]

@@ -1,13 +1,13 @@
 """Class probabilities for photos, in batches and at the device's fast precision."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
+from prep.cluster import gpus
 from prep.errors import PrepError
 from prep.fields import Array, Size
 from prep.geometry import resample
@@ -18,33 +18,9 @@ LONG_SIDE = 518
 _GPU_BATCH = 32
 
 
-def gpu_problem(device: torch.device | None = None) -> str | None:
-    """Why this process cannot use a GPU, or None. It runs something only on `device`, since that occupies the card."""
-    if not torch.backends.cuda.is_built():
-        return f"torch {torch.__version__} was built without GPU support"
-    # torch gives the reason, such as an old driver, only as a warning.
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            if not torch.cuda.is_available():
-                cause = (
-                    str(caught[0].message).splitlines()[0] if caught else "check nvidia-smi and CUDA_VISIBLE_DEVICES"
-                )
-                return f"torch finds no CUDA device ({cause})"
-            if device:
-                torch.ones(1, device=device).add(1).item()
-        except RuntimeError as error:
-            return f"the GPU cannot run torch ({str(error).splitlines()[0]})"
-    return None
-
-
-def check_gpu(device: torch.device | None = None) -> None:
-    if problem := gpu_problem(device):
-        raise PrepError(f"--gpu cannot be used: {problem}. Leave out --gpu to run on the CPU.")
-
-
 def usable(device: str) -> torch.device:
     if (chosen := torch.device(device)).type == "cuda":
-        check_gpu(chosen)
+        gpus.check(gpus.problem(device))
     return chosen
 
 

@@ -1,64 +1,143 @@
-"""From the receipts of a build to its manifest and its Zarr metadata."""
+"""From a store's receipts to its manifest and its Zarr metadata."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.manifest.record import IN_STORE, Manifest, field_names, with_status
+from prep import kinds
+from prep.errors import DamagedStore
+from prep.fields import Array
+from prep.geometry.curves import Curve, Depth
+from prep.manifest import statistics
+from prep.manifest.record import Manifest
+from prep.passes.receipts import by_shard, with_inputs
 from prep.schema.layout import Layout
+from prep.schema.manifest import Header
+from prep.schema.records import to_json
+from prep.schema.store import Attributes, BuildKey
 from prep.store import metadata
 from prep.store.receipt import Receipt
+from prep.store.shards import ArrayReader
+from prep.store.tables import with_status
 
-# What a store's own attributes repeat of its manifest.
-_ATTRIBUTES = ("recipe", "options", "depth", "info", "terrain_classes", "masks", "digest", "other_digests")
+LABELS = ("scene", "time")
 
 
-@dataclass(frozen=True)
+def curve_of(header: Header) -> Curve:
+    return Depth.from_json(to_json(header.depth)).curve if header.depth else Curve()
+
+
+def is_excluded(table: pa.Table, names: tuple[str, ...]) -> pa.ChunkedArray:
+    """Whether each row's id or scene is among the names."""
+    return pc.or_(*(pc.is_in(table[column], value_set=pa.array(names, pa.string())) for column in ("id", "scene")))
+
+
 class Assembly:
-    """`written` has one row for each sample that a task took on, with its `row` in the store."""
+    """A store as it will be published.
 
-    manifest: Manifest
-    layout: Layout
-    written: pa.Table
+    `labels` gives each id's scene, split and time, which can change while a shard stays as it is. `skipped` has the
+    samples that no task took on. `before` is the store's last manifest.
+    """
 
-    @classmethod
-    def of(
-        cls, header: Mapping[str, Any], layout: Layout, receipts: list[Receipt], labels: pa.Table, skipped: pa.Table
-    ) -> "Assembly":
-        """`labels` gives each id's scene and split, which can change while a shard stays as it is."""
-        tables = [
-            r.table.drop_columns("row").append_column("row", pc.add(r.table["row"], r.shard * layout.rows))
-            for r in receipts
-        ]
+    def __init__(
+        self,
+        header: Header,
+        layout: Layout,
+        build: BuildKey,
+        receipts: list[Receipt],
+        labels: pa.Table,
+        skipped: pa.Table,
+        before: Manifest | None,
+    ) -> None:
+        self.receipts, self._converted = receipts, {r.shard: r for r in receipts if not r.key}
+        tables = (
+            table.drop_columns("row").append_column("row", pc.add(table["row"], shard * layout.rows))
+            for shard, table in by_shard(receipts).items()
+        )
         written = pa.concat_tables(tables, promote_options="default")
         places = pc.index_in(written["id"], value_set=labels["id"].combine_chunks())
-        for name in ("scene", "split"):
+        for name in {"split", *LABELS}.intersection(labels.column_names):
             written = written.append_column(name, labels[name].take(places))
-        masks = next((r.notes["masks"] for r in receipts if "terrain" in field_names(r.table)), None)
-        everything = pa.concat_tables([written, skipped], promote_options="default")
-        return cls(Manifest.of({**header, "masks": masks}, everything, (r.notes for r in receipts)), layout, written)
+        status = pc.if_else(excluded := is_excluded(written, header.excluded), "excluded", written["status"])
+        self._written = written.drop_columns("status").append_column("status", status)
+
+        machine_dependent = {field.name for field in layout.fields if not kinds.of(field).reproducible}
+        counts = sum((Counter(receipt.notes.counts) for receipt in self._converted.values()), Counter[str]())
+        everything = pa.concat_tables([self._written, skipped], promote_options="default")
+        manifest = Manifest.of(
+            header, everything, {*machine_dependent, *header.derived_fields}, counts, self._underived(header, layout)
+        )
+        summary = manifest.summary
+        if measured := summary.depth_statistics:
+            old = before.summary if before else None
+            if old and old.depth_statistics and (old.digest, old.depth) == (summary.digest, summary.depth):
+                histogram = old.depth_statistics.histogram
+            else:
+                histogram = statistics.by_edge(
+                    self._histogram(header, layout, with_status(written.filter(excluded), "ok"))
+                )
+            summary = summary.but(depth_statistics=measured.but(histogram=histogram))
+        self.manifest = Manifest(summary, manifest.table)
+        # A recipe's own field of such a name takes the label's place.
+        held = [name for name in LABELS if name in everything.column_names and name not in layout.grids]
+        held = [name for name in held if written[name].null_count < len(written)]
+        self.attributes = Attributes.taking(
+            summary, fields=list(summary.fields), labels=held, layout=layout, build=build
+        )
+
+    def _underived(self, header: Header, layout: Layout) -> dict[str, int]:
+        found = {}
+        for key, derivation in header.derived.items():
+            done = [r.table["row"].to_numpy() + r.shard * layout.rows for r in self.receipts if r.key == key]
+            wanted = with_inputs(self._written, derivation, header.depth)["row"].to_numpy()
+            found[key] = int(np.count_nonzero(~np.isin(wanted, np.concatenate(done))))
+        return {key: count for key, count in found.items() if count}
+
+    def _histogram(self, header: Header, layout: Layout, excluded: pa.Table) -> Array:
+        """The sum of the shards' histograms, less the part of the excluded samples, whose depth is read for it."""
+
+        def part(row: dict[str, Any]) -> Array:
+            folder, counts = (
+                self._converted[row["row"] // layout.rows].folder,
+                np.zeros(len(statistics.EDGES), np.int64),
+            )
+            shapes = {name: shape for name in ("depth", "sky") if (shape := row.get(f"{name}_shape"))}
+            with contextlib.suppress(DamagedStore):  # which may be why it is excluded
+                sample = {
+                    n: ArrayReader(folder, layout.grids[n]).whole(row["row"], shape) for n, shape in shapes.items()
+                }
+                statistics.measure(sample, curve_of(header), counts)
+            return counts
+
+        total = np.sum([receipt.notes.histogram for receipt in self._converted.values()], axis=0)
+        with ThreadPoolExecutor(8) as threads:
+            return np.asarray(total - sum(threads.map(part, excluded.to_pylist())))
 
     def _index(self) -> metadata.Index:
-        held = with_status(self.written, "ok")
+        held = with_status(self._written, "ok")
         rows = held["row"].to_numpy()
         count = int(rows.max()) + 1
-        ids, splits = (np.zeros(count, np.dtypes.StringDType()) for _ in range(2))
-        ids[rows], splits[rows] = held["id"].to_pylist(), held["split"].to_pylist()
+
+        def spread(name: str) -> Array:
+            text = pa.types.is_string(held[name].type)
+            values = np.zeros(count, np.dtypes.StringDType()) if text else np.full(count, np.nan)
+            values[rows] = held[name].to_pylist() if text else held[name].to_numpy()
+            return values
+
         shapes = {}
-        for name in self.manifest.summary["fields"]:
+        for name in self.attributes.fields:
             column = held[f"{name}_shape"]
-            shapes[name] = np.zeros((count, len(self.layout.grids[name].chunk)), np.int32)
+            shapes[name] = np.zeros((count, len(self.attributes.layout.grids[name].chunk)), np.int32)
             present = rows[pc.is_valid(column).to_numpy()]
             shapes[name][present] = pc.list_flatten(column).to_numpy().reshape(len(present), -1)
-        return metadata.Index(ids, splits, np.bincount(rows) > 0, shapes)
+        labels = {name: spread(name) for name in self.attributes.labels}
+        return metadata.Index(spread("id"), spread("split"), np.bincount(rows) > 0, shapes, labels)
 
-    def files(self, build: Mapping[str, str | None]) -> dict[str, bytes]:
-        """All of the store but its shards and their receipts. `build` is what a rerun compares itself with."""
-        summary = self.manifest.summary
-        attributes = {name: summary[name] for name in _ATTRIBUTES}
-        attributes |= {"fields": list(summary["fields"]), "build": build}
-        return metadata.files(attributes, self.layout, self._index()) | self.manifest.files(IN_STORE)
+    def files(self) -> dict[str, bytes]:
+        """All of the store but its shards and their receipts."""
+        return metadata.files(self.attributes, self._index()) | self.manifest.files(metadata.MANIFEST)

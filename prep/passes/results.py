@@ -1,26 +1,36 @@
 """What a run returns. Printed, each is its command's closing summary."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from prep import units
 from prep.manifest import changes
-from prep.manifest.diff import Difference, compare
+from prep.manifest.diff import Difference
 from prep.manifest.record import Manifest
 from prep.manifest.verify import Problem
 from prep.schema import summary
-from prep.store.folder import Folder
+from prep.schema.manifest import Reason, total
 
-_MOST_LISTED = 50
+_MOST_LISTED, _MOST_UNREAD = 50, 20
+
+
+def unread_lines(found: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """The archives and links in `--raw` that gave nothing, from their paths and reasons."""
+    for reason in sorted({reason for _, reason in found}):
+        paths = [path for path, its in found if its == reason]
+        yield f"Not read, {len(paths):,}: {reason}"
+        yield from (f"  {units.path(path)}" for path in paths[:_MOST_UNREAD])
+        if len(paths) > _MOST_UNREAD:
+            yield f"  and {len(paths) - _MOST_UNREAD:,} more"
 
 
 @dataclass(frozen=True)
 class Result:
-    """`worked` counts the samples that this run converted or masked. `difference` is None for a new store.
+    """The outcome of a run that makes or changes a store.
 
+    `worked` counts the samples that it converted or derived. `difference` is None for a new store.
     `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason.
     """
 
@@ -34,37 +44,28 @@ class Result:
     seconds: float
     unread: Sequence[tuple[str, str]] = ()
 
-    @classmethod
-    def of(
-        cls, store: str, folder: Folder, path: Path, before: Manifest | None, after: Manifest, worked: int, start: float
-    ) -> "Result":
-        sizes, difference = folder.sizes(), compare(before, after) if before else None
-        return cls(store, path, after, difference, worked, sum(sizes.values()), len(sizes), time.perf_counter() - start)
-
     def __str__(self) -> str:
         found, store = self.manifest.summary, units.path(self.store)
-        skipped, rejected = (sum(entry["count"] for entry in found[key].values()) for key in ("skipped", "rejected"))
         lines = [
-            f"{store}: {units.samples(found['samples'])} ({summary.splits(found['splits'])}), {skipped:,} skipped, "
-            f"{rejected:,} rejected",
+            f"{store}: {units.samples(found.samples)} ({summary.splits(found.splits)}), "
+            f"{total(found.skipped):,} skipped, {total(found.rejected):,} rejected",
             f"{units.size(self.bytes)} in {self.files:,} files. {units.samples(self.worked)} done in this run, "
             f"which took {units.duration(self.seconds)}.",
             *summary.fields(found),
-            f"Splits: {found['splits_from']}",
+            f"Splits: {found.splits_from}",
             *summary.not_written(found),
-            *summary.unread(self.unread),
+            *unread_lines(self.unread),
             *summary.remarks(found),
-            *summary.masks(found),
+            *summary.derived(found),
         ]
         if self.difference:
             lines += ["Since the last run:", *(f"  {line}" for line in changes.lines(self.difference))]
         elif self.difference is not None:
             lines.append("Nothing has changed since the last run.")
-        lines.append(f"Manifest: {units.path(self.manifest_path)}, digest {found['digest'][:12]}")
+        lines.append(f"Manifest: {units.path(self.manifest_path)}, digest {found.digest[:12]}")
         if waiting := summary.unmasked(found):
-            lines.append(
-                f"Next: prep masks {store}   (no terrain mask on {units.samples(waiting)}; add --gpu if you have one)"
-            )
+            why = f"no {found.depth_mask} mask on {units.samples(waiting)}; add --gpu if you have one"
+            lines.append(f"Next: prep masks {store}   ({why})")
         else:
             lines.append(f"Next: prep show {store} --html {units.path(Path(self.store).stem + '.html')}")
         return units.printable("\n".join(lines))
@@ -76,7 +77,7 @@ class Estimate:
 
     recipe: str
     splits: dict[str, int]
-    skipped: dict[str, Any]
+    skipped: dict[str, Reason]
     lacking: dict[str, int]
     notes: list[str]
     trials: int
@@ -90,8 +91,8 @@ class Estimate:
     def __str__(self) -> str:
         lines = [
             f"{self.recipe}: {units.samples(sum(self.splits.values()))} ({summary.splits(self.splits)})",
-            *summary.not_written({"skipped": self.skipped}),
-            *summary.unread(self.unread),
+            *summary.reasons("Skipped", self.skipped),
+            *unread_lines(self.unread),
             *(f"No {role} file: {units.samples(count)}" for role, count in self.lacking.items()),
             *(f"Note: {note}" for note in self.notes),
             *(f"Trial of {failure}" for failure in self.failed_trials),

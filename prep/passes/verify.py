@@ -2,40 +2,39 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
 from prep import registry
-from prep.cluster import clients as cluster
-from prep.cluster import pool
-from prep.cluster.progress import Progress
+from prep.cluster import executors
+from prep.cluster.clients import ClusterOptions
+from prep.cluster.executors import Executor
+from prep.cluster.progress import Progress, Report
 from prep.cluster.stopping import stoppable
 from prep.errors import DamagedStore, PrepError
 from prep.locations import Location
 from prep.manifest import changes, destination
 from prep.manifest import verify as checks
 from prep.manifest.diff import compare
-from prep.manifest.record import Manifest, with_status
+from prep.manifest.record import Manifest
 from prep.manifest.verify import Expected, Problem
+from prep.passes.receipts import Receipts, by_shard
 from prep.passes.results import Verdict
 from prep.schema.layout import Layout
 from prep.store import foreign, inventory, memo, metadata
 from prep.store.folder import Fingerprint, Folder
 from prep.store.reader import finished
 from prep.store.receipt import Receipt
-
-if TYPE_CHECKING:
-    from distributed import Client
+from prep.store.tables import with_status
 
 _TASK_BYTES, _TASK_FILES = 128e6, 200
 
 
-def _check_files(job: tuple[Folder, dict[str, Fingerprint]], _: Callable[[int], None]) -> dict[str, str]:
+def _check_files(job: tuple[Folder, dict[str, Fingerprint]], _: Report) -> dict[str, str]:
     folder, files = job
     return {name: fault for name in files if (fault := checks.check_file(folder, name, files[name]))}
 
 
-def _samples_hit(job: tuple[Folder, Layout, str, list[Expected]], _: Callable[[int], None]) -> list[str]:
+def _samples_hit(job: tuple[Folder, Layout, str, list[Expected]], _: Report) -> list[str]:
     return checks.samples_hit(*job)
 
 
@@ -60,8 +59,8 @@ class _Inspection:
         self.folder = Folder.at(place)
         with self._noting():
             self.folder, attributes = finished(place)
-            self._layout = Layout.from_json(attributes["layout"])
-            self._index = metadata.read_index(self.folder, attributes["fields"], {})
+            self._layout = attributes.layout
+            self._index = metadata.read_index(self.folder, attributes, {})
         with self._noting():
             self.files = inventory.read(self.folder)
         with self._noting():
@@ -70,9 +69,8 @@ class _Inspection:
             with self._noting():
                 memo.checked(self.folder, name)
         if self.manifest and self._index:
-            with self._noting(), contextlib.suppress(FileNotFoundError):  # the check of the files reports that
-                receipts = [Receipt.read(self.folder, shard) for shard in Receipt.shards_among(self.files)]
-                self.problems += (p for p in checks.against_manifest(self._index, receipts, self.manifest) if p.ids)
+            tables = list(by_shard(Receipts(self.folder, attributes).all()).values())
+            self.problems += (p for p in checks.against_manifest(self._index, tables, self.manifest) if p.ids)
             # zarr-python would read a stray shard as data.
             arrays = {name.partition("/")[0] for name in self.files} - {metadata.RECORDS}
             strays = sorted(name for name in self.folder.sizes().keys() - self.files if foreign.looks_ours(name))
@@ -80,22 +78,10 @@ class _Inspection:
                 Problem(f"{n} was not written by prep", []) for n in strays if n.partition("/")[0] in arrays
             )
         path = manifest_path or destination.locate(None, place)
-        if (
-            self.manifest
-            and (manifest_path or os.path.isfile(path))
-            and (found := compare(Manifest.load(path), self.manifest))
-        ):
-            self.problems.append(
-                Problem(
-                    "\n    ".join(
-                        [
-                            f"differs from {path} (if that is another store's manifest, give --manifest):",
-                            *changes.lines(found),
-                        ]
-                    ),
-                    found.ids(),
-                )
-            )
+        wanted = self.manifest and (manifest_path or os.path.isfile(path))
+        if self.manifest and wanted and (found := compare(Manifest.load(path), self.manifest)):
+            head = f"differs from {path} (if that is another store's manifest, give --manifest):"
+            self.problems.append(Problem("\n    ".join([head, *changes.lines(found)]), found.ids()))
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:
@@ -104,15 +90,15 @@ class _Inspection:
         except DamagedStore as error:
             self.problems.append(Problem(str(error), []))
 
-    def check_bytes(self, client: "Client", progress: Progress) -> None:
+    def check_bytes(self, executor: Executor, progress: Progress) -> None:
         batches = list(_batches(self.files))
         sizes = [sum(expected.size for expected in batch.values()) // 10**6 for batch in batches]
         bar = progress.bar(os.path.basename(self.place), sum(sizes), "MB")
-        found = pool.run_all(client, "verify", _check_files, [(self.folder, batch) for batch in batches], sizes, bar)
+        found = executor.map("verify", _check_files, [(self.folder, batch) for batch in batches], sizes, bar)
         faults = {name: fault for some in found for name, fault in some.items()}
         jobs = dict(self._damaged_shards(faults))
         silent = contextlib.nullcontext(lambda *_: None)
-        hit = pool.run_all(client, "verify-samples", _samples_hit, list(jobs.values()), [0] * len(jobs), silent)
+        hit = executor.map("verify-samples", _samples_hit, list(jobs.values()), [0] * len(jobs), silent)
         ids = dict(zip(jobs, hit, strict=True))
         self.problems += (Problem(fault, ids.get(name, [])) for name, fault in faults.items())
 
@@ -123,7 +109,7 @@ class _Inspection:
             return
         held = with_status(self.manifest.table, "ok")
         for field in self._index.shapes:
-            shards = {self._layout.grids[field].file(shard): shard for shard in Receipt.shards_among(self.files)}
+            shards = {self._layout.grids[field].file(shard): shard for shard, _ in Receipt.among(self.files)}
             if damaged := faults.keys() & shards.keys():
                 digests = dict(zip(held["id"].to_pylist(), held[f"{field}_digest"].to_pylist(), strict=True))
                 for name in damaged:
@@ -140,21 +126,20 @@ def verify(
     dashboard: str | None = None,
     quiet: bool = False,
 ) -> Verdict:
-    """What `prep verify` does, with the same options."""
-    options, progress = cluster.ClusterOptions(workers, scheduler, slurm, dashboard), Progress(quiet)
+    """Check every byte of some stores, and look for leaks between their splits, as `prep verify` does."""
+    options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress(quiet)
     places: Sequence[str] = list(dict.fromkeys(map(registry.store_of, stores)))
     if not places or (manifest and len(places) > 1):
         raise PrepError("Give one store or more, and with --manifest exactly one.")
     with stoppable():
         inspections = [_Inspection(place, manifest) for place in places]
         tasks = max(len(list(_batches(each.files))) for each in inspections)
-        with cluster.connect(options, cluster.worker_count(1e9, tasks), progress.say) as client:
-            if not options.is_local:
-                pool.check_workers(client, [each.folder.location for each in inspections])
+        with executors.start(options, progress.say, 1e9, tasks) as executor:
+            executor.check_visible([each.folder.location for each in inspections])
             for each in inspections:
-                each.check_bytes(client, progress)
+                each.check_bytes(executor, progress)
     manifests = {each.place: each.manifest for each in inspections if each.manifest}
-    recipes = {manifest.summary["recipe"]["name"] for manifest in manifests.values()}
+    recipes = {manifest.summary.recipe.name for manifest in manifests.values()}
     places_of = {name: registry.find(name).places for name in recipes.intersection(registry.built_in())}
     return Verdict(
         {each.place: each.problems for each in inspections},

@@ -6,20 +6,19 @@ import shutil
 import stat
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from prep.errors import DamagedStore, PrepError
-from prep.passes import locks
-from prep.schema.layout import Layout
+from prep.locations import is_url
+from prep.passes import commit, locks
+from prep.schema.store import Attributes, Unfinished
 from prep.store import attributes as user_attributes
 from prep.store import foreign, inventory, metadata
 from prep.store.fence import Fenced
-from prep.store.folder import Folder, LocalFolder, RemoteFolder, fingerprint, sync_folder
+from prep.store.folder import Fingerprint, Folder, LocalFolder, RemoteFolder, fingerprint, sync_folder
 from prep.store.reader import BUILDING, RETIRING
 from prep.store.receipt import Receipt
 
-# Beside a store: its next masks, and what is being deleted.
-MASKING, _TRASH = ".prep-masks", ".prep-trash"
+_TRASH = ".prep-trash"
 
 
 def _remove_tree(top: str) -> None:
@@ -35,20 +34,22 @@ def _remove_tree(top: str) -> None:
 
 
 class Workspace:
-    """Object stores cannot rename, so there `staging` is the store itself."""
+    """The `store`, and `staging` beside it. Object stores cannot rename, so a conversion stages in the store itself."""
 
-    def __init__(self, out: str, suffix: str = BUILDING) -> None:
-        self.store = self.staging = Folder.at(out)
-        self.local = isinstance(self.store, LocalFolder)
-        if self.local:
-            self.store = LocalFolder(os.path.realpath(out))
-            self.staging = LocalFolder(self.store.location + suffix)
+    def __init__(self, out: str, suffix: str) -> None:
+        self.local, self._suffix = not is_url(out), suffix
+        self.store = Folder.at(os.path.realpath(out) if self.local else out)
+        self._in_place = not self.local and suffix == BUILDING
+        self.staging = Folder.at(self.store.location + suffix * (not self._in_place))
 
-    def attributes(self) -> dict[str, Any] | None:
+    def sizes(self) -> list[int]:
+        return [size for name, size in self.store.sizes().items() if not locks.is_lease(name)]
+
+    def attributes(self) -> Attributes | None:
         """Those of the finished store, if there is one. Raises if something else is in its place."""
         found, place = metadata.read_attributes(self.store), self.store.location
         if found:
-            return found if found["finished"] else None
+            return found if isinstance(found, Attributes) else None
         if self.local:
             occupied = os.path.exists(place) and (not os.path.isdir(place) or bool(os.listdir(place)))
         else:
@@ -92,7 +93,14 @@ class Workspace:
         return None
 
     def check_replaceable(self, listed: Collection[str] | None) -> None:
-        """Refuse a local store that cannot be swapped, or not without a loss. `listed` is its inventory."""
+        """Refuse a store that cannot be replaced, or not without a loss. `listed` is its inventory."""
+        if self._in_place and listed:
+            raise PrepError(
+                f"{self.store.location} is finished, and an object store cannot replace it safely. "
+                "Give --out a new prefix."
+            )
+        if not self.local:
+            return
         self._check_not_mounted()
         if path := self.protected(listed):
             raise PrepError(
@@ -103,9 +111,13 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other runs out, and finish the swap of one that died in it."""
         place = self.store.location
         if isinstance(self.store, RemoteFolder):
-            with contextlib.nullcontext() if self.attributes() else locks.lease(self.store):
+            only_reads = self._in_place and self.attributes() and not self.store.exists(commit.JOURNAL)
+            with contextlib.nullcontext() if only_reads else locks.lease(self.store):
+                if not only_reads and self.store.exists(commit.JOURNAL):
+                    commit.finish(self.store)
                 yield
             return
         os.makedirs(os.path.dirname(place), exist_ok=True)
@@ -126,15 +138,19 @@ class Workspace:
     def discard_staging(self) -> None:
         if self.local:
             self._delete(self.staging.location)
+        elif not self._in_place:
+            for name in self.staging.sizes():
+                self.staging.remove(name)
 
-    def staged(self) -> dict[str, Any] | None:
-        """The attributes of the interrupted build, if there is one."""
+    def staged(self) -> Unfinished | None:
+        """The attributes of the interrupted run, if there is one. It may have died just before its swap."""
         with contextlib.suppress(DamagedStore):
-            return metadata.read_attributes(self.staging)
+            if (found := metadata.read_attributes(self.staging)) and not (self._in_place and self.attributes()):
+                return Unfinished.taking(found)
         return None
 
     @contextmanager
-    def building(self, attributes: Mapping[str, Any], layout: Layout, reused: list[Receipt]) -> Iterator[Fenced]:
+    def building(self, attributes: Unfinished, reused: list[Receipt]) -> Iterator[Fenced]:
         """The staging folder, ready for tasks. Of the shards that it held, only the `reused` ones are left."""
         if self.local:
             os.makedirs(self.staging.location, exist_ok=True)
@@ -144,13 +160,13 @@ class Workspace:
                     self.staging.remove(name)
         fenced = Fenced(self.staging)
         if not self.staged():
-            self.staging.write(metadata.ROOT, metadata.files({})[metadata.ROOT])
+            self.staging.write(metadata.ROOT, metadata.files(Unfinished())[metadata.ROOT])
         fenced.begin()
         try:
             spared = {name for receipt in reused for name in (receipt.name, *receipt.files)}
             # Receipts first, and the new settings last: at no moment does a receipt vouch for the wrong data.
             self._prune(spared | {fenced.mark})
-            self.staging.write(metadata.ROOT, metadata.files(attributes, layout)[metadata.ROOT])
+            self.staging.write(metadata.ROOT, metadata.files(attributes)[metadata.ROOT])
             yield fenced
         finally:
             fenced.end()
@@ -160,7 +176,7 @@ class Workspace:
 
     def _prune(self, spared: set[str]) -> None:
         unwanted = {name for name in self.staging.sizes().keys() - spared - {metadata.ROOT} if not locks.is_lease(name)}
-        receipts = [Receipt.name_of(shard) for shard in Receipt.shards_among(unwanted)]
+        receipts = [Receipt.name_of(*found) for found in Receipt.among(unwanted)]
         for name in receipts:
             self.staging.remove(name)
         if receipts and self.local:
@@ -168,25 +184,27 @@ class Workspace:
         for name in unwanted.difference(receipts):
             self.staging.remove(name)
 
-    def publish(
-        self, receipts: list[Receipt], linked: list[str], small_files: Mapping[str, bytes], old: Collection[str] | None
-    ) -> None:
-        """Complete the staged store with the `linked` files of the finished one, and put it in that one's place.
+    def publish(self, receipts: list[Receipt], small_files: Mapping[str, bytes], old: Collection[str] | None) -> None:
+        """Make the store of these receipts, of which some are staged and the others the finished store's.
 
         `old` is the finished store's inventory. What the user has added to that store is carried over.
         """
+        listed, kept = dict[str, Fingerprint](), set[str]()
+        for receipt in receipts:
+            listed |= receipt.files | {receipt.name: receipt.stored or receipt.write(self.staging)}
+            if receipt.folder is self.store:
+                kept |= {*receipt.files, *[receipt.name] * bool(receipt.stored)}
         if isinstance(self.staging, LocalFolder):
-            for name in linked:
+            for name in sorted(kept, key=lambda name: name.startswith(metadata.RECORDS)):
                 self.staging.adopt(name, self.store)
-        listed = {name: found for receipt in receipts for name, found in receipt.files.items()}
-        listed |= {receipt.name: fingerprint(self.staging.read(receipt.name)) for receipt in receipts}
-        self._prune(set(listed))
+        staged = listed.keys() - (set() if self.local else kept)
+        self._prune(staged)
         sizes = self.staging.sizes()
-        if wrong := [name for name, expected in listed.items() if sizes.get(name) != expected.size]:
+        if wrong := [name for name in staged if sizes.get(name) != listed[name].size]:
             raise OSError(f"{self.staging.location}/{wrong[0]} changed after it was written")
         listed |= {name: fingerprint(data) for name, data in small_files.items()}
         files = {**small_files, inventory.NAME: inventory.to_bytes(listed)}
-        if self.local:
+        if not self._in_place:
             files |= user_attributes.carried(self.store, small_files)
         for name in sorted(files, key=metadata.ROOT.__eq__):  # the finished flag goes last
             self.staging.write(name, files[name])
@@ -195,6 +213,9 @@ class Workspace:
             if os.path.isdir(self.store.location):
                 foreign.carry(self.store.location, old, self.staging.location)
             self._swap()
+        elif isinstance(self.store, RemoteFolder) and old:
+            commit.begin(self.store, self._suffix, {*staged, *files}, {*old} - {*listed, *files})
+            commit.finish(self.store)
 
     def _swap(self) -> None:
         place = self.store.location

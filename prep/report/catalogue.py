@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from prep import locations, registry, units
 from prep.errors import PrepError
-from prep.manifest.record import Manifest
 from prep.schema import summary
+from prep.store import metadata
 from prep.store.reader import BUILDING, RETIRING, finished
 
 
@@ -24,11 +24,11 @@ def _stores(folder: str) -> list[str]:
 
 def _state(store: str) -> str:
     try:
-        found = Manifest.in_store(finished(store)[0], lambda _: False).summary
+        found = metadata.read_summary(finished(store)[0])
     except PrepError as error:
         return str(error)
     needs = ", needs `prep masks`" if summary.unmasked(found) else ""
-    return f"{found['recipe']['name']}, {units.samples(found['samples'])} ({summary.splits(found['splits'])}){needs}"
+    return f"{found.recipe.name}, {units.samples(found.samples)} ({summary.splits(found.splits)}){needs}"
 
 
 def lines() -> Iterator[str]:

@@ -11,8 +11,8 @@ import simplejpeg
 
 from prep import units
 from prep.errors import PrepError
+from prep.kinds.drawing import PALETTE, Panel
 from prep.manifest.statistics import EDGES
-from prep.report.pictures import PALETTE, Panel
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 

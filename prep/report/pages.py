@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from prep.errors import DamagedStore, PrepError
+from prep.fields import decoded_name
+from prep.kinds.drawing import MARK, Panel
 from prep.manifest import changes
 from prep.manifest.diff import Difference
-from prep.manifest.record import Manifest, with_status
+from prep.manifest.record import Manifest
 from prep.report import markup, pictures, suspects
 from prep.store import overview
 from prep.store.reader import Store
+from prep.store.tables import with_status
 
 _THREADS = 4
 _MOST_CHANGED = 12
@@ -23,7 +26,7 @@ _MOST_CHANGED = 12
 
 def _details(store: Store, id: str) -> str:
     height, width = store.size(id)
-    return f"{store.read(id, [])['split']}, {width} x {height}"
+    return f"{store.labels(id)['split']}, {width} x {height}"
 
 
 def _card(store: Store, id: str, warning: str) -> str:
@@ -32,7 +35,7 @@ def _card(store: Store, id: str, warning: str) -> str:
     except DamagedStore as error:
         return markup.card(id, "", str(error), "")
     return markup.card(
-        id, _details(store, id), warning, markup.gallery(pictures.panels(store, sample, pictures.span(sample)))
+        id, _details(store, id), warning, markup.gallery(pictures.panels(store, sample, pictures.span((store, sample))))
     )
 
 
@@ -45,9 +48,9 @@ def check_ids(store: Store, ids: Sequence[str]) -> None:
 def _section(store: Store, ids: Sequence[str], brief: bool) -> str:
     manifest = Manifest.in_store(store.folder, suspects.COLUMNS.__contains__)
     shown = dict.fromkeys(ids, "") or suspects.chosen(with_status(manifest.table, "ok"), *((1, 1) if brief else (3, 6)))
-    measured, metric = manifest.summary["depth_statistics"], bool(store.depth and store.depth.unit == "metres")
+    measured, metric = manifest.summary.depth_statistics, bool(store.depth and store.depth.unit == "metres")
     facts = markup.text("pre", overview.text(store.location, store.folder))
-    chart = markup.histogram(measured["histogram"], metric) if measured else ""
+    chart = markup.histogram(measured.histogram, metric) if measured else ""
     with ThreadPoolExecutor(_THREADS) as threads:
         cards = "".join(threads.map(_card, itertools.repeat(store), shown, shown.values()))
     return f'<div class="facts">{facts}{chart}</div>{cards}'
@@ -61,20 +64,20 @@ def show(path: Path, stores: Sequence[Store], ids: Sequence[str] = ()) -> None:
     markup.write(path, "prep show", sections)
 
 
-def _where(before: dict[str, Any], after: dict[str, Any], fields: Collection[str]) -> list[pictures.Panel]:
+def _where(before: dict[str, Any], after: dict[str, Any], fields: Collection[str]) -> list[Panel]:
     """The pixels that differ, which two pictures side by side may not show."""
     if "rgb" not in after:
         return []
     frame = after["rgb"].shape[:2]
     pairs = [(before[n], after[n]) for n in fields if n in before and n in after and before[n].shape == after[n].shape]
     unequal = [np.atleast_3d((a != b) & ((a == a) | (b == b))).any(axis=2) for a, b in pairs if a.shape[:2] == frame]
-    image = np.where(np.any(unequal, axis=0)[..., None], np.array(pictures.MARK, np.uint8), after["rgb"] // 2)
-    return [pictures.Panel("", "Where they differ", image, key=[(pictures.MARK, "changed")])] if unequal else []
+    image = np.where(np.any(unequal, axis=0)[..., None], np.array(MARK, np.uint8), after["rgb"] // 2)
+    return [Panel("", "Where they differ", image, key=[(MARK, "changed")])] if unequal else []
 
 
 def _changed(stores: Sequence[Store], id: str, fields: list[str], causes: list[str]) -> str:
-    samples, fields = [pictures.load(store, id) for store in stores], [name.removesuffix("_file") for name in fields]
-    rows, ends = [], pictures.span(*samples)
+    samples, fields = [pictures.load(store, id) for store in stores], [decoded_name(name) for name in fields]
+    rows, ends = [], pictures.span(*zip(stores, samples, strict=True))
     for label, store, sample in zip(("Before", "After"), stores, samples, strict=True):
         drawn = [panel for panel in pictures.panels(store, sample, ends) if panel.field in ("rgb", *fields)]
         drawn += _where(samples[0], sample, fields) if label == "After" else []

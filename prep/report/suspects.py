@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from prep.fields import Array
-from prep.manifest.record import column
+from prep.store.tables import column
 
 COLUMNS = ("id", "status", "depth_pixels", "valid_pixels", "sky_pixels", "clipped_pixels", "sky_agreement")
 

@@ -1,7 +1,8 @@
 """How a store's fields are cut into shards and chunks."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,10 @@ from prep.fields import Field, Size
 
 @dataclass(frozen=True)
 class Grid:
-    """One array: a shard holds `rows` samples, and each sample has room for `counts` chunks of shape `chunk`."""
+    """One array: a shard holds `rows` samples, and each sample has room for `counts` chunks of shape `chunk`.
+
+    A scalar is stored as an array of one value, so that its shape can say whether a sample has it.
+    """
 
     field: Field
     rows: int
@@ -34,6 +38,11 @@ class Grid:
     @property
     def fill(self) -> Any:
         return math.nan if self.dtype.kind == "f" else self.dtype.type(0).item()
+
+    def is_stored_like(self, other: "Grid") -> bool:
+        """Whether a sample's chunks are the same bytes in both."""
+        ours, theirs = ((g.dtype, g.field.codec, g.field.shape, g.chunk, g.counts) for g in (self, other))
+        return ours == theirs
 
     def file(self, shard: int) -> str:
         # Dots and not slashes, which would cost up to three folders for each shard.
@@ -57,14 +66,8 @@ class Layout:
             "x": (self.tile[1], self.largest[1]),
             "n": (field.step, field.most),
         }
-        cuts = [axes[axis] if isinstance(axis, str) else (axis, axis) for axis in field.shape]
+        cuts = [axes[axis] if isinstance(axis, str) else (axis, axis) for axis in field.shape or (1,)]
         return Grid(field, self.rows, tuple(step for step, _ in cuts), tuple(-(-most // step) for step, most in cuts))
 
-    def to_json(self) -> dict[str, Any]:
-        fields = [asdict(field) | {"shape": list(field.shape)} for field in self.fields]
-        return {"fields": fields, "rows": self.rows, "tile": list(self.tile), "largest": list(self.largest)}
-
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Layout":
-        fields = tuple(Field(**field | {"shape": tuple(field["shape"])}) for field in record["fields"])
-        return cls(fields, record["rows"], tuple(record["tile"]), tuple(record["largest"]))
+    def with_fields(self, fields: Iterable[Field]) -> "Layout":
+        return replace(self, fields=tuple(fields))

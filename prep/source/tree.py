@@ -17,7 +17,7 @@ from prep.source.file import File, differing
 from prep.source.listing import MustUnpack
 from prep.source.scratch import Allowance, Scratch
 
-_STORE = re.compile(r"\.(zarr|prep-[a-z]+)$")
+_STORE = re.compile(r"\.(zarr|prep-[\w-]+)$")
 
 
 class _Archive(NamedTuple):

@@ -287,6 +287,12 @@ class RemoteFolder(Folder):
                 raise
             stream.commit()
 
+    def adopt(self, name: str, other: Folder) -> None:
+        """Copy a file from another folder of the same service, which does that by itself."""
+        with remote(self.location) as (filesystem, path), remote(other.location) as (_, source):
+            _make_parent(filesystem, f"{path}/{name}")
+            filesystem.cp_file(f"{source}/{name}", f"{path}/{name}")
+
     def remove(self, name: str) -> None:
         with remote(self.location) as (filesystem, path), contextlib.suppress(FileNotFoundError):
             filesystem.rm_file(f"{path}/{name}")

@@ -6,30 +6,36 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 import xxhash
 
+from prep import kinds
 from prep.errors import DamagedStore, PrepError
 from prep.fields import Array, Field
+from prep.schema import manifest, migration
 from prep.schema.layout import Layout
+from prep.schema.records import to_json
+from prep.schema.store import FORMAT, Attributes, Unfinished
 from prep.store import shards
 from prep.store.folder import Fingerprint, Folder, fingerprint
 
-FORMAT = 1
 ROOT = "zarr.json"
 RECORDS = "_prep"
+MANIFEST = f"{RECORDS}/manifest.json"
 _CRC: dict[str, Any] = {"name": "crc32c"}
 _KEYS: Any = {"name": "default", "configuration": {"separator": "."}}
 
 
 @dataclass(frozen=True)
 class Index:
-    """One entry for each row of the store. `shapes` has the fields that at least one sample holds."""
+    """One entry for each row of the store. `shapes` has the stored fields, and `labels` the scenes and times."""
 
     ids: Array
     splits: Array
     ok: Array
     shapes: Mapping[str, Array]
+    labels: Mapping[str, Array]
 
 
 def _checksum(attributes: Mapping[str, Any]) -> str:
@@ -41,21 +47,20 @@ def _dimensions(field: Field) -> list[str]:
     """xarray wants one length for each name."""
     if field.per_pixel:
         return ["sample", "y", "x", *("channel" if size == 3 else f"{field.name}_channel" for size in field.shape[2:])]
-    return ["sample", *(f"{field.name}_{axis}" for axis in range(len(field.shape)))]
+    return ["sample", *(f"{field.name}_{axis}" for axis in range(len(field.shape) or 1))]
 
 
-def files(attributes: Mapping[str, Any], layout: Layout | None = None, index: Index | None = None) -> dict[str, bytes]:
-    """The metadata files of a store, by name. Without an index, they are those of an unfinished one."""
+def files(attributes: Attributes | Unfinished, index: Index | None = None) -> dict[str, bytes]:
+    """The metadata files of a store, by name. Without an index, there is only the root."""
     import zarr
 
     written: dict[str, Any] = {}
-    attributes = {**attributes, "format": FORMAT, "finished": index is not None}
-    attributes |= {"layout": layout.to_json()} if layout else {}
+    record = to_json(attributes) | {"format": FORMAT, "finished": isinstance(attributes, Attributes)}
     group = zarr.create_group(
-        zarr.storage.MemoryStore(written), attributes={"prep": attributes | {"checksum": _checksum(attributes)}}
+        zarr.storage.MemoryStore(written), attributes={"prep": record | {"checksum": _checksum(record)}}
     )
-    if layout and index:
-        _add_arrays(group, layout, index)
+    if attributes.layout and index:
+        _add_arrays(group, attributes.layout, index)
         # Without this, xarray warns on opening, and zarr-python on seeing the folder of records.
         with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):
             zarr.consolidate_metadata(group.store)
@@ -63,7 +68,7 @@ def files(attributes: Mapping[str, Any], layout: Layout | None = None, index: In
 
 
 def _add_arrays(group: Any, layout: Layout, index: Index) -> None:
-    lists = {"id": index.ids, "split": index.splits, "ok": index.ok}
+    lists = {"id": index.ids, "split": index.splits, "ok": index.ok, **index.labels}
     for name, values in (lists | {f"{name}_shape": shapes for name, shapes in index.shapes.items()}).items():
         group.create_array(
             name,
@@ -93,25 +98,40 @@ def _add_arrays(group: Any, layout: Layout, index: Index) -> None:
         )
 
 
-def read_attributes(folder: Folder) -> dict[str, Any] | None:
+def read_attributes(folder: Folder) -> Attributes | Unfinished | None:
     """The group's `prep` attribute, or None if the folder is not a store."""
     try:
-        attributes: dict[str, Any] = json.loads(folder.read(ROOT))["attributes"]["prep"]
-        number = int(attributes["format"])
+        record: dict[str, Any] = json.loads(folder.read(ROOT))["attributes"]["prep"]
+        number = int(record["format"])
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        if folder.exists(f"{RECORDS}/manifest.json"):
+        if folder.exists(MANIFEST):
             raise DamagedStore(f"{folder.location}/{ROOT} is missing or unreadable.") from None
         return None
     if number > FORMAT:
         raise PrepError(
             f"{folder.location} has store format {number}, and this prep reads up to {FORMAT}. Upgrade prep."
         )
-    if attributes.get("checksum") != _checksum(attributes):
+    if record.get("checksum") != _checksum(record):
         raise DamagedStore(f"{folder.location}/{ROOT} has been changed: its `prep` attribute fails its checksum.")
-    return attributes
+    record = migration.attributes(record) if number == 1 else record
+    found = msgspec.convert(record, Attributes) if record["finished"] else msgspec.convert(record, Unfinished)
+    if layout := found.layout:
+        return found.but(layout=layout.with_fields(kinds.of(field).field for field in layout.fields))
+    return found
 
 
-def read_index(folder: Folder, fields: list[str], listed: Mapping[str, Fingerprint]) -> Index:
+def lost_manifest(folder: Folder) -> DamagedStore:
+    return DamagedStore(f"{folder.location} has lost its copy of its manifest, or the copy is damaged.")
+
+
+def read_summary(folder: Folder) -> manifest.Summary:
+    try:
+        return manifest.parse(folder.read(MANIFEST), MANIFEST)
+    except (FileNotFoundError, PrepError):
+        raise lost_manifest(folder) from None
+
+
+def read_index(folder: Folder, attributes: Attributes, listed: Mapping[str, Fingerprint]) -> Index:
     """The small arrays. Those that `listed` names must match it, or a half-copied store could mix two versions."""
     import zarr
     from zarr.core.buffer.cpu import Buffer
@@ -133,6 +153,6 @@ def read_index(folder: Folder, fields: list[str], listed: Mapping[str, Fingerpri
         except Exception as error:
             raise DamagedStore(f"{folder.location} has a damaged array `{name}`: {error}") from error
 
-    return Index(
-        array("id", 1), array("split", 1), array("ok", 1), {name: array(f"{name}_shape", 2) for name in fields}
-    )
+    shapes = {name: array(f"{name}_shape", 2) for name in attributes.fields}
+    labels = {name: array(name, 1) for name in attributes.labels}
+    return Index(array("id", 1), array("split", 1), array("ok", 1), shapes, labels)

@@ -13,12 +13,14 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
+from prep import kinds
 from prep.errors import DamagedStore, PrepError
-from prep.fields import Array, Field, Size
+from prep.fields import Array, Field, Sample, Size, Window, decoded_name
 from prep.geometry.curves import Depth
 from prep.locations import Location
-from prep.schema.layout import Layout
-from prep.store import metadata
+from prep.schema.records import to_json
+from prep.schema.store import Attributes
+from prep.store import metadata, overview
 from prep.store.folder import Folder, LocalFolder
 from prep.store.shards import ArrayReader
 from prep.store.snapshot import Snapshot
@@ -27,7 +29,7 @@ from prep.store.snapshot import Snapshot
 BUILDING, RETIRING = ".prep-build", ".prep-old"
 
 
-def finished(location: Location) -> tuple[Folder, dict[str, Any]]:
+def finished(location: Location) -> tuple[Folder, Attributes]:
     """The folder and attributes of the finished store at `location`."""
     folder = Folder.at(location)
     shown = folder.location
@@ -43,7 +45,7 @@ def finished(location: Location) -> tuple[Folder, dict[str, Any]]:
             folder = candidate
             break
     attributes = metadata.read_attributes(folder)
-    if attributes and attributes["finished"]:
+    if isinstance(attributes, Attributes):
         return folder, attributes
     if attributes or os.path.isdir(os.path.realpath(shown) + BUILDING):
         raise PrepError(f"The store {shown} is unfinished. Run the same `prep run` command again to finish it.")
@@ -56,10 +58,9 @@ class Store:
     def __init__(self, location: Location) -> None:
         self.location = Folder.at(location).location
         self.folder, self.attributes = finished(location)
-        layout = Layout.from_json(self.attributes["layout"])
-        self._grids, self._snapshot = layout.grids, Snapshot(self.folder)
+        self._grids, self._snapshot = self.attributes.layout.grids, Snapshot(self.folder)
         try:
-            index = metadata.read_index(self.folder, self.attributes["fields"], self._snapshot.listed)
+            index = metadata.read_index(self.folder, self.attributes, self._snapshot.listed)
         except DamagedStore:
             self._check_replaced()
             raise
@@ -67,21 +68,30 @@ class Store:
         # NumPy arrays and not lists, whose reference counts would make each forked worker copy them.
         self._rows = rows[np.argsort(index.ids[rows], kind="stable")]
         self._ids, self._splits = index.ids[self._rows], index.splits[self._rows]
+        self._labels = {name: values[self._rows] for name, values in index.labels.items()}
+        if self.attributes.format == 1 and "scene" not in self._grids:
+            self._labels = _scenes_in_manifest(self.folder, self._ids)
         self._shapes = {name: shapes[self._rows] for name, shapes in index.shapes.items()}
-        self._arrays = {name: ArrayReader(self.folder, layout.grids[name]) for name in self._shapes}
-        self.types: dict[str, Field] = {name: layout.grids[name].field for name in self._shapes}
-        self.depth = Depth.from_json(self.attributes["depth"]) if self.attributes["depth"] else None
+        self._arrays = {name: ArrayReader(self.folder, self._grids[name]) for name in self._shapes}
+        self._kinds = {name: kinds.of(self._grids[name].field) for name in self._shapes}
+        self.types: dict[str, Field] = {
+            field.name: field for kind in self._kinds.values() for field in (kind.decoded_field, kind.field)
+        }
+        self.depth = Depth.from_json(to_json(self.attributes.depth)) if self.attributes.depth else None
+        self.camera_model: str | None = self.attributes.info.get("camera_model")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.location, self.attributes["checksum"], dict(self._snapshot.tokens))
+        return _reopened, (self.location, self.attributes.checksum, dict(self._snapshot.tokens))
+
+    def __prep_digest__(self) -> object:
+        """What a function that uses this store depends on. Deriving a field leaves it as it is."""
+        return self.attributes.digest, self.depth
 
     def __repr__(self) -> str:
         return f"<prep store {self.location}: {len(self):,} samples of {', '.join(self.fields)}>"
 
     def _repr_html_(self) -> str:
         """What `prep show` prints, for notebooks."""
-        from prep.store import overview
-
         return f"<pre>{html.escape(overview.text(self.location, self.folder))}</pre>"
 
     def __len__(self) -> int:
@@ -104,13 +114,13 @@ class Store:
     @property
     def fields(self) -> list[str]:
         """What at least one sample holds."""
-        return sorted({name.removesuffix("_file") for name in self._shapes})
+        return sorted(set(map(decoded_name, self._shapes)))
 
     def positions(self, split: str | None = None, having: Collection[str] = ()) -> Array:
         """The positions of the samples in `split` that hold every field in `having`."""
         chosen = np.ones(len(self), bool) if split is None else self._splits == split
         for field in having:
-            held = [shapes.any(axis=1) for name, shapes in self._shapes.items() if name in (field, f"{field}_file")]
+            held = [shapes.any(axis=1) for name, shapes in self._shapes.items() if field in (name, decoded_name(name))]
             chosen &= np.any(held, axis=0)
         return np.flatnonzero(chosen)
 
@@ -129,23 +139,34 @@ class Store:
         for name, shapes in self._shapes.items():
             if self.types[name].per_pixel and shapes[position, 0]:
                 return int(shapes[position, 0]), int(shapes[position, 1])
-        height, width, _ = self.read(position, ["rgb"])["rgb"].shape
-        return height, width
+        files = self.arrays(position, [name for name in self._shapes if name != decoded_name(name)])
+        return next(filter(None, (self._kinds[name].size(values) for name, values in files.items())), (1, 1))
+
+    def labels(self, key: str | SupportsIndex) -> dict[str, Any]:
+        """A sample's `id`, `split` and `scene`, and its `time` if it has one."""
+        position = self.position(key)
+        found = {name: values.item(position) for name, values in self._labels.items()}
+        return {"id": self._ids[position], "split": self._splits[position]} | {n: v for n, v in found.items() if v == v}
 
     def read(
-        self, key: str | SupportsIndex, fields: Collection[str] | None = None, window: tuple[slice, slice] | None = None
+        self, key: str | SupportsIndex, fields: Collection[str] | None = None, window: Window | None = None
     ) -> dict[str, Any]:
-        """A sample, or only some `fields` of it.
+        """A sample's labels and arrays."""
+        return self.labels(position := self.position(key)) | self.arrays(position, fields, window)
+
+    def arrays(
+        self, key: str | SupportsIndex, fields: Collection[str] | None = None, window: Window | None = None
+    ) -> Sample:
+        """A sample's arrays, or only some `fields` of it.
 
         A `window` of rows and columns cuts the per-pixel arrays, and reads only its tiles. It leaves cameras and
         pairs as they are: `prep.training.Crop` moves those too.
         """
-        position = self.position(key)
-        sample: dict[str, Any] = {"id": self._ids[position], "split": self._splits[position]}
+        position, sample = self.position(key), Sample()
         if window and any(part.step not in (None, 1) for part in window):
             raise ValueError("a window takes no step")
         for name, shapes in self._shapes.items():
-            if fields is not None and name not in fields and name.removesuffix("_file") not in fields:
+            if fields is not None and name not in fields and decoded_name(name) not in fields:
                 continue
             if not any(shape := shapes[position].tolist()):
                 continue
@@ -159,12 +180,10 @@ class Store:
                 if isinstance(error, OSError):
                     raise
                 raise DamagedStore(
-                    f"Cannot read {sample['id']} from {self.location}: {error}. See `prep verify`."
+                    f"Cannot read {self._ids[position]} from {self.location}: {error}. See `prep verify`."
                 ) from None
-            if name.endswith("_file") and (fields is None or name not in fields):
-                from prep.formats import images
-
-                name, value = name.removesuffix("_file"), images.rgb(value.tobytes())
+            if (kind := self._kinds[name]).decoded_field is not kind.field and (fields is None or name not in fields):
+                name, value = kind.decoded_field.name, kind.decode(value)
                 value = np.ascontiguousarray(value[window]) if window else value
             sample[name] = value
         return sample
@@ -188,8 +207,20 @@ class Store:
         if isinstance(self.folder, LocalFolder) and self.folder.replaced():
             raise _replaced(self.location) from None
         with contextlib.suppress(DamagedStore, OSError):
-            if (metadata.read_attributes(self.folder) or {}).get("checksum") != self.attributes["checksum"]:
+            if getattr(metadata.read_attributes(self.folder), "checksum", None) != self.attributes.checksum:
                 raise _replaced(self.location) from None
+
+
+def _scenes_in_manifest(folder: Folder, ids: Array) -> dict[str, Array]:
+    """The scenes of a store of format 1, which has no array of them. Its samples can be read without."""
+    from prep.store import tables
+
+    with contextlib.suppress(DamagedStore, FileNotFoundError):
+        name = tables.beside(metadata.MANIFEST)
+        table = tables.from_parquet(folder.read(name), name, ("id", "scene", "status").__contains__)[0]
+        if (held := tables.with_status(table, "ok"))["id"].to_pylist() == ids.tolist():
+            return {"scene": np.array(held["scene"].to_pylist(), ids.dtype)}
+    return {}
 
 
 def _replaced(location: str) -> PrepError:
@@ -198,7 +229,7 @@ def _replaced(location: str) -> PrepError:
 
 def _reopened(location: str, checksum: str, tokens: dict[str, object]) -> Store:
     store = Store(location)
-    if store.attributes["checksum"] != checksum:
+    if store.attributes.checksum != checksum:
         raise _replaced(location)
     store._snapshot.tokens |= tokens  # as an upload may have replaced shards, and not yet the metadata
     return store

@@ -1,92 +1,73 @@
 """A shard's receipt: what its task made of each sample. It is written last, so a shard with a receipt is done."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from prep.errors import DamagedStore
 from prep.fields import Sample
 from prep.schema.layout import Layout
-from prep.store import shards
-from prep.store.folder import Fingerprint, Folder
+from prep.schema.records import to_json
+from prep.schema.store import ReceiptNotes
+from prep.store import shards, tables
+from prep.store.folder import Fingerprint, Folder, fingerprint
 from prep.store.metadata import RECORDS
 
-MASK_COLUMNS = ("terrain_pixels", "sky_agreement", "pose_wrong")
-_NAME = re.compile(rf"{RECORDS}/shard-(\d+)\.parquet")
-_TYPES = {
-    pa.string(): ("id", "scene", "split", "status", "reason", "detail", "file", "roles", "reads"),
-    pa.uint64(): ("stamp", "source", "listing", "reads_hash"),
-    pa.float32(): ("nearest", "median", "farthest", "sky_agreement"),
-    pa.bool_(): ("pose_wrong",),
-}
-
-
-def column_type(name: str) -> pa.DataType:
-    if name.endswith(("_digest", "_shape")):
-        return pa.uint64() if name.endswith("_digest") else pa.list_(pa.int32())
-    return next((kind for kind, names in _TYPES.items() if name in names), pa.int64())
-
-
-def tabulate(rows: list[dict[str, Any]], always: Iterable[str] = ()) -> pa.Table:
-    names = sorted({*always, *(name for row in rows for name in row)})
-    return pa.table({name: pa.array([row.get(name) for row in rows], column_type(name)) for name in names})
-
-
-def to_parquet(table: pa.Table, notes: Mapping[str, Any], **labels: str) -> bytes:
-    table = table.replace_schema_metadata({"prep": json.dumps(notes, sort_keys=True), **labels})
-    words = [name for name in ("scene", "split", "status", "reason", "roles", "reads") if name in table.column_names]
-    pq.write_table(
-        table, sink := pa.BufferOutputStream(), compression="zstd", use_dictionary=words, write_page_checksum=True
-    )
-    return bytes(sink.getvalue())
-
-
-def from_parquet(data: bytes, name: str, columns: Any = None) -> tuple[pa.Table, dict[str, Any]]:
-    """The table, and its notes with any `owner` label. `columns` tests a column's name, for reading only some."""
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        table = file.read(list(filter(columns, file.schema_arrow.names)), use_threads=False)
-        labels = file.schema_arrow.metadata
-        owner = {"owner": labels[b"owner"].decode()} if b"owner" in labels else {}
-        return table.replace_schema_metadata(), json.loads(labels[b"prep"]) | owner
-    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
-        raise DamagedStore(f"{name} is unreadable: {error}") from None
+_NAME = re.compile(rf"{RECORDS}/shard-(\d+)(?:\.(\w+))?\.parquet")
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """`table` has one row for each sample. `notes` holds the totals, and the settings that the shard was made with."""
+    """The record of one task's files in `folder`. `key` names the derivation, and is empty for the conversion.
 
+    `stored` is the fingerprint of the receipt's own file, if it has one yet.
+    """
+
+    folder: Folder
     shard: int
+    key: str
     table: pa.Table
-    files: Mapping[str, Fingerprint]
-    notes: Mapping[str, Any]
+    notes: ReceiptNotes
+    stored: Fingerprint | None = None
 
     @property
     def name(self) -> str:
-        return self.name_of(self.shard)
+        return self.name_of(self.shard, self.key)
+
+    @cached_property
+    def files(self) -> dict[str, Fingerprint]:
+        return {name: Fingerprint(*found) for name, found in self.notes.files.items()}
+
+    def ids(self) -> dict[int, str]:
+        """The ids of its samples, by their row in the shard."""
+        return dict(zip(self.table["row"].to_pylist(), self.table["id"].to_pylist(), strict=True))
+
+    def write(self, folder: Folder) -> Fingerprint:
+        return folder.write(self.name, tables.to_parquet(self.table, to_json(self.notes)))
 
     @staticmethod
-    def name_of(shard: int) -> str:
-        return f"{RECORDS}/shard-{shard}.parquet"
-
-    def to_bytes(self) -> bytes:
-        return to_parquet(self.table, {**self.notes, "files": self.files})
+    def name_of(shard: int, key: str = "") -> str:
+        return f"{RECORDS}/shard-{shard}{key and '.'}{key}.parquet"
 
     @classmethod
-    def read(cls, folder: Folder, shard: int) -> "Receipt":
-        table, notes = from_parquet(folder.read(cls.name_of(shard)), cls.name_of(shard))
-        return cls(shard, table, {name: Fingerprint(*found) for name, found in notes.pop("files").items()}, notes)
+    def read(cls, folder: Folder, shard: int, key: str = "") -> "Receipt":
+        data = folder.read(name := cls.name_of(shard, key))
+        table, notes = tables.from_parquet(data, name)
+        try:
+            return cls(folder, shard, key, table, msgspec.convert(notes, ReceiptNotes), fingerprint(data))
+        except msgspec.ValidationError as error:
+            raise DamagedStore(f"{name} is unreadable: {error}") from None
 
     @staticmethod
-    def shards_among(names: Iterable[str]) -> list[int]:
-        return sorted(int(match[1]) for match in map(_NAME.fullmatch, names) if match)
+    def among(names: Iterable[str]) -> list[tuple[int, str]]:
+        """The shard and the key of each receipt among these files."""
+        return sorted((int(match[1]), match[2] or "") for match in map(_NAME.fullmatch, names) if match)
 
 
 class SampleWriter:
@@ -96,7 +77,7 @@ class SampleWriter:
         self._folder, self._layout, self._shard = folder, layout, shard
         self._writers: dict[str, shards.ShardWriter] = {}
         self._open = ExitStack()
-        self.files: dict[str, Fingerprint] = {}
+        self.files: dict[str, tuple[int, str]] = {}
 
     def __enter__(self) -> "SampleWriter":
         return self
@@ -118,5 +99,5 @@ class SampleWriter:
                 append = self._open.enter_context(self._folder.create(grid.file(self._shard)))
                 self._writers[name] = shards.ShardWriter(grid, append)
             self._writers[name].add(row, array)
-            columns |= {f"{name}_digest": shards.digest(array), f"{name}_shape": array.shape}
+            columns |= {f"{name}_digest": shards.digest(array), f"{name}_shape": array.shape or (1,)}
         return columns

@@ -104,6 +104,7 @@ class ShardWriter:
             self._size += len(part)
 
     def add(self, row: int, array: Array) -> None:
+        array = np.atleast_1d(array)
         for number, inside, outside in _chunks(self._grid, [range(length) for length in array.shape]):
             chunk = part = array[outside]
             if part.shape != self._grid.chunk:
@@ -136,6 +137,9 @@ class ArrayReader:
         except DamagedStore as error:
             raise DamagedStore(f"{name} {error}") from None
 
+    def whole(self, row: int, shape: Sequence[int]) -> Array:
+        return self.read(row, [range(length) for length in shape])
+
     def _entries(self, read: Callable[[int, int], bytes], shard: int, row: int) -> list[list[int]]:
         length = 16 * self._grid.per_row
         if shard not in self._index_starts:
@@ -162,7 +166,7 @@ class ArrayReader:
             _decompress(grid, _checked(data, "a chunk"), chunk)
             if not direct:
                 out[outside] = chunk[inside]
-        return out
+        return out if grid.field.shape else out.reshape(())
 
 
 def _fetched(read: Callable[[int, int], bytes], spans: list[list[int]]) -> Iterator[memoryview]:

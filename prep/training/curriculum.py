@@ -14,6 +14,7 @@ from torch import distributed
 from torch.utils.data import DataLoader
 
 from prep.errors import PrepError
+from prep.fields import DEPTH_MASK
 from prep.locations import Location
 from prep.store.reader import Store
 from prep.training import schedule, syllabus
@@ -115,7 +116,7 @@ class Curriculum:
             if start < self.step:
                 sources = tuple(replace(source, path="") for source in opened.stage.sources)
                 stores = (stream.dataset.store.attributes for stream in opened.streams)
-                contents = [(store["digest"], store["other_digests"].get("terrain")) for store in stores]
+                contents = [(store.digest, store.other_digests.get(DEPTH_MASK.name)) for store in stores]
                 parts += [start, replace(opened.stage, sources=sources, steps=None, epochs=None), contents]
         return f"{schedule.key(*parts):016x}"
 

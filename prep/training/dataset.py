@@ -6,10 +6,11 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 import numpy as np
 import torch
 
+from prep import kinds
 from prep.errors import PrepError
 from prep.evaluation import truth
-from prep.fields import RGB, Array
-from prep.kinds.frame import Frame, Transform
+from prep.fields import Array, Window
+from prep.kinds import Frame, Transform
 from prep.locations import Location
 from prep.store.reader import Store
 from prep.training.tensors import tensors
@@ -22,7 +23,7 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
     """The samples of `split` (or "all") that hold every one of `fields`, as dicts of tensors with an `id`.
 
     `depth` is the stored target, or z-depth in metres. Its mask is `valid`, and that of any other field which can
-    have holes is `<field>_valid`. `masks=False` uses a mountain store's depth without its terrain masks.
+    have holes is `<field>_valid`. `masks=False` uses a mountain store's depth without its masks.
     `input="render"` yields the render as `rgb`. Photos are float32 from 0 to 1, or the stored bytes with `uint8`.
 
     Transforms draw from PyTorch's generator, so they differ in each epoch. With `seed`, a sample is always the same.
@@ -66,14 +67,14 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         if not self.positions.size:
             raise truth.no_samples(store, split, needed, "`split`")
 
-        self._types = {"rgb": RGB} | store.types  # a store may hold its photos only as files
+        self._types = store.types
         self._metres = "depth" in fields and depth == "metres"
         self._from_ray = self._metres and self._check_metres()
-        self._terrain = "depth" in fields and masks and truth.needs_terrain(store, self.positions, "masks=False")
-        read = {*self._sources.values(), *(["terrain"] if self._terrain else [])}
-        # The points of a sparse map move with their pairs, as under --max-side.
-        read |= {"pairs"} if "ordinal" in read and self.transforms else set()
-        self._pictures = {name for name in read if name in self._types and self._types[name].per_pixel}
+        self._mask = truth.depth_mask(store, self.positions, "masks=False") if "depth" in fields and masks else None
+        read = {*self._sources.values(), *filter(None, [self._mask])}
+        companions = {kinds.of(self._types[name]).moves_with for name in read if self.transforms} - {""}
+        read |= {name for name, field in self._types.items() if field.kind in companions}
+        self._pictures = {name for name in read if self._types[name].per_pixel}
         self._others = read - self._pictures
 
     def _check_metres(self) -> bool:
@@ -100,10 +101,8 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
     def read(self, index: SupportsIndex, random: np.random.Generator | None) -> dict[str, Any]:
         """A sample whose transforms draw from `random`. With None, it is not transformed."""
         store, position = self.store, self.positions[index]
-        arrays = store.read(position, self._others)
-        id, _ = arrays.pop("id"), arrays.pop("split")
-        model = store.attributes["info"].get("camera_model")
-        frame = Frame(arrays, self._types, store.size(position), model, self.plain)
+        arrays = store.arrays(position, self._others)
+        frame = Frame(arrays, self._types, store.size(position), store.camera_model, self.plain)
         if random is None:
             frame = frame.but(self._pixels(position, frame, None))
         else:
@@ -115,16 +114,15 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
                 frame = frame.but(self._pixels(position, frame, None))
             for transform in rest:
                 frame = transform(frame, random)
-        sample: dict[str, Any] = {"id": id}
+        sample: dict[str, Any] = {"id": store.labels(position)["id"]}
         for name, source in self._sources.items():
-            within = frame.arrays["terrain"] if name == "depth" and self._terrain else None
+            within = frame.arrays[self._mask] if name == "depth" and self._mask else None
             made = tensors(self._types[source], frame.arrays[source], within, self.uint8)
             sample |= {name if key == source else key: tensor for key, tensor in made.items()}
         return sample
 
-    def _pixels(self, position: int, frame: Frame, window: tuple[slice, slice] | None) -> dict[str, Array]:
-        arrays = self.store.read(position, self._pictures, window)
-        del arrays["id"], arrays["split"]
+    def _pixels(self, position: int, frame: Frame, window: Window | None) -> dict[str, Array]:
+        arrays = self.store.arrays(position, self._pictures, window)
         if self._metres and self.store.depth and self.store.depth.curve.name != "none":
             arrays["depth"] = self.store.metres(arrays["depth"])
         if self._from_ray:

@@ -42,7 +42,7 @@ def _meaning(stream: Stream, stage: Stage) -> str:
     """Targets may share a head only where this is equal."""
     store = stream.dataset.store
     if stream.modality == "segmentation":
-        return f"the classes of {store.attributes['recipe']['name']}"
+        return f"the classes of {store.attributes.recipe.name}"
     if stream.modality not in _DEPTHS or not store.depth:
         return stream.modality
     if (stream.modality, stage.depth) == ("depth", "metres"):

@@ -31,7 +31,8 @@ class RotateZoom:
         self.degrees, self.zoom = degrees, zoom
 
     def __call__(self, frame: Frame, random: np.random.Generator) -> Frame:
-        frame.allow_only(_KNOWN, self)
+        others = sorted(frame.arrays.keys() - {*_KNOWN, *frame.plain})
+        frame.refuse([name for name in others if frame.kind(name).field.kind != "scalar"], self)
         old, (height, width) = frame.arrays, frame.size
         if not {"intrinsics", "intrinsics_right"} <= old.keys():
             raise PrepError("RotateZoom needs both cameras. Add `intrinsics` and `intrinsics_right` to the fields.")
@@ -47,9 +48,10 @@ class RotateZoom:
                 new[photo] = cv2.warpPerspective(
                     old[photo], homographies[-1], (width, height), borderMode=cv2.BORDER_REPLICATE
                 )
-        new |= epipolar.moved(old, *homographies)
-        if "matches" in new:
-            new["matches"] = epipolar.within(new["matches"], frame.size)
+        if "fundamental" in old:
+            new["fundamental"] = epipolar.warped(old["fundamental"], *homographies)
+        if "matches" in old:
+            new["matches"] = epipolar.within(epipolar.moved(old["matches"], *homographies), frame.size)
         left, right = (cameras.pose(turn, [0, 0, 0]) for turn in turns)
         if "relative_pose" in old:
             new["relative_pose"] = right @ old["relative_pose"] @ left.T

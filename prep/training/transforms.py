@@ -2,24 +2,13 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TypeAlias
 
-import cv2
 import numpy as np
 
 from prep.errors import PrepError
-from prep.fields import STEREO, Array, Size
-from prep.geometry import cameras, epipolar, resample
-from prep.kinds.frame import Frame
-
-Window: TypeAlias = tuple[slice, slice]
-
-_MAPS = {"rgb", "render", "shading", "albedo", "normals", "depth", "ordinal", "flow", "sky", "terrain"}
-_MONOCULAR = _MAPS | {"segmentation", "instances", "pairs", "intrinsics", "distortion", "pose"}
-_STEREO = {field.name for field in STEREO}
-# The coefficients whose terms are even in x: p2, the thin prism's along x, and OpenCV's tilt about y.
-_MIRRORED_COEFFICIENTS = {"opencv": (3, 8, 9, 13), "thin_prism_fisheye": (3, 6)}
+from prep.fields import Size, Window
+from prep.geometry import resample
+from prep.kinds import Frame
 
 
 def _size(size: int | Sequence[int]) -> Size:
@@ -27,10 +16,6 @@ def _size(size: int | Sequence[int]) -> Size:
     if len(sides) != 2 or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise PrepError(f"`size` is a whole number of pixels, or a height and a width, not {size!r}.")
     return operator.index(sides[0]), operator.index(sides[1])
-
-
-def _resized(frame: Frame, size: Size) -> Frame:
-    return replace(frame, arrays=resample.resize(frame.arrays, frame.fields, frame.size, size), size=size)
 
 
 class Resize:
@@ -43,8 +28,8 @@ class Resize:
         self.max_side = 0 if max_side is None else _size(max_side)[0]
 
     def __call__(self, frame: Frame, random: np.random.Generator) -> Frame:
-        frame.allow_only(_MONOCULAR | _STEREO, self)
-        return _resized(frame, self.size or resample.fitted(frame.size, self.max_side))
+        frame.refuse(frame.refusing("resize"), self)
+        return frame.resized(self.size or resample.fitted(frame.size, self.max_side))
 
 
 class Crop:
@@ -72,8 +57,8 @@ class Crop:
         zoom = fit * random.uniform(self.cover[0], self.cover[1]) if self.cover else min(fit, 1)
         sides = np.array([max(1, round(side * zoom)) for side in self.size])
         low, high = np.zeros(2, int), frame.size - sides
-        if not self.centre and "pairs" in frame.arrays:
-            ends = frame.arrays["pairs"][:, :4].reshape(-1, 2, 2)
+        if not self.centre and (pairs := frame.of_kind("pairs")) is not None:
+            ends = pairs[:, :4].reshape(-1, 2, 2)
             if len(ends := ends[(np.ptp(ends, axis=1) < sides).all(axis=1)]):
                 pair = ends[random.integers(len(ends))]
                 low, high = np.maximum(low, pair.max(axis=0) - sides + 1), np.minimum(high, pair.min(axis=0))
@@ -82,22 +67,8 @@ class Crop:
 
     def finish(self, frame: Frame, window: Window) -> Frame:
         """Move everything else, in a frame whose per-pixel arrays are already cut to `window`."""
-        frame.allow_only(_MONOCULAR | _STEREO, self)
-        (top, height), (left, width) = ((part.start, part.stop - part.start) for part in window)
-        old, shift = frame.arrays, cameras.intrinsics(1, 1, -left, -top)
-        new = {name: shift @ old[name] for name in old.keys() & {"intrinsics", "intrinsics_right"}}
-        new |= epipolar.moved(old, shift, shift)
-        if "matches" in new:
-            new["matches"] = epipolar.within(new["matches"], (height, width))
-        if "pairs" in old:
-            pairs = old["pairs"] - np.array([top, left, top, left, 0], np.int32)
-            new["pairs"] = pairs[((pairs[:, :4] >= 0) & (pairs[:, :4] < [height, width] * 2)).all(axis=1)]
-            if "ordinal" in old:
-                # A point is near or far only beside its partner.
-                points = tuple(new["pairs"][:, :4].reshape(-1, 2).T)
-                new["ordinal"] = np.full((height, width), np.nan, np.float32)
-                new["ordinal"][points] = old["ordinal"][points]
-        return _resized(frame.but(new, (height, width)), self.size)
+        frame.refuse(frame.refusing("crop"), self)
+        return frame.cropped(window).resized(self.size)
 
 
 class Flip:
@@ -113,47 +84,5 @@ class Flip:
         self.probability = probability
 
     def __call__(self, frame: Frame, random: np.random.Generator) -> Frame:
-        frame.allow_only(_MONOCULAR, self)
-        if random.random() >= self.probability:
-            return frame
-        old, last = frame.arrays, frame.size[1] - 1
-        new = {name: _mirrored(array) for name, array in frame.pictures().items()}
-        if "flow" in new:
-            new["flow"][..., 0] *= -1
-        if "normals" in new:
-            new["normals"][..., 0] = _opposite_x(new["normals"])
-        if "pairs" in old:
-            new["pairs"] = (old["pairs"] * [1, -1, 1, -1, 1] + [0, last, 0, last, 0]).astype(np.int32)
-        if "intrinsics" in old:
-            new["intrinsics"] = cameras.intrinsics(-1, 1, last, 0) @ old["intrinsics"] * [-1, 1, 1]
-        if "pose" in old:
-            new["pose"] = old["pose"] * np.outer([-1, 1, 1, 1], [-1, 1, 1, 1])
-        if "distortion" in old:
-            if frame.camera_model not in _MIRRORED_COEFFICIENTS:
-                raise PrepError(
-                    f"Flip cannot mirror the `distortion` of the camera model {frame.camera_model!r}. "
-                    "Leave out the field or the transform."
-                )
-            mirrored = np.isin(np.arange(len(old["distortion"])), _MIRRORED_COEFFICIENTS[frame.camera_model])
-            new["distortion"] = np.where(mirrored, -old["distortion"], old["distortion"])
-        return frame.but(new)
-
-
-def _mirrored(array: Array) -> Array:
-    if array.ndim == 3 and array.shape[2] in (2, 3) and array.dtype.name in ("uint8", "float32"):
-        return cv2.flip(array, 1)  # NumPy copies such short runs of channels ten times more slowly
-    return array[:, ::-1].copy()
-
-
-def _opposite_x(normals: Array) -> Array:
-    """Whole numbers span -1 to 1 over their range. In any type, three zeros mean no normal."""
-    probe = normals[::8, ::8].reshape(-1, 3)
-    probe = probe[probe.any(axis=1) & np.isfinite(probe).all(axis=1)]
-    top = np.iinfo(normals.dtype).max if normals.dtype.kind == "u" else 0
-    lengths = np.linalg.norm(probe / top * 2 - 1 if top else probe, axis=1)
-    if np.count_nonzero(np.abs(lengths - 1) > 0.1) > len(lengths) / 2:
-        raise PrepError(
-            "Flip cannot mirror `normals` that are not unit vectors, as their encoding is unknown. "
-            "Leave out the field or the transform."
-        )
-    return np.where(normals.any(axis=2), top - normals[..., 0], 0) if top else -normals[..., 0]
+        frame.refuse(frame.refusing("flip"), self)
+        return frame.flipped() if random.random() < self.probability else frame

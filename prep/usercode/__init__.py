@@ -1,6 +1,7 @@
-"""The user's own modules that a recipe imports, so that an edit to one never leaves old samples in a store."""
+"""The user's recipes and passes: telling when they have been edited, and where they have failed."""
 
-from prep.usercode.edits import fingerprint, note_definition, prepare, use
+from prep.usercode.edits import is_users, note_definition, prepare, use, version
+from prep.usercode.failures import failures
 from prep.usercode.imports import digests, modules_of
 
-__all__ = ["digests", "fingerprint", "modules_of", "note_definition", "prepare", "use"]
+__all__ = ["digests", "failures", "is_users", "modules_of", "note_definition", "prepare", "use", "version"]

@@ -1,6 +1,7 @@
 """Telling whether the user's code that this process runs is still the text on disk."""
 
 import contextlib
+import hashlib
 import importlib
 import importlib.util
 import os
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from prep.errors import PrepError
-from prep.usercode import imports, notebook
+from prep.usercode import imports, values
 from prep.usercode.imports import Module, digests
 
 
@@ -26,7 +27,7 @@ class _Import(NamedTuple):
 
 
 _imports: dict[str, _Import] = {}
-# For each recipe of the user's, the text of its file and the digests of its imported modules when it was defined.
+# For each class of the user's, the text of its file and the digests of its imported modules when it was defined.
 _definitions: WeakKeyDictionary[type, tuple[bytes | None, dict[str, str]]] = WeakKeyDictionary()
 
 
@@ -74,31 +75,42 @@ def _outdated(modules: Mapping[str, Module]) -> list[str]:
     return sorted(found, key=lambda name: len(_imports[name].texts))
 
 
+def is_users(code: object) -> bool:
+    return not values.module_of(code).startswith("prep.")
+
+
 def note_definition(kind: type) -> None:
-    """Record the texts that a recipe's class is made from, while its module is being run."""
-    if kind.__module__ in sys.modules and not kind.__module__.startswith("prep."):
+    """Record the texts that a class is made from, while its module is being run."""
+    if kind.__module__ in sys.modules and is_users(kind):
         modules, file = imports.modules_of(kind), imports.source_of(kind)
         _outdated(modules)
         texts = {name: _imports[name].texts[name] for name in modules if name in sys.modules}
         _definitions[kind] = file.read_bytes() if file else None, texts
 
 
-def fingerprint(kind: type) -> bytes:
-    """The text of a recipe and the digests of its modules. Refuses one that was edited, and not imported again."""
+def version(kind: object) -> str:
+    """The version of a recipe or a pass. For the user's own, it covers its code and its modules, so it shows any edit.
+
+    Refuses code that was edited, and not imported again.
+    """
+    number = getattr(kind, "version", 1)
+    if isinstance(kind, type) and not is_users(kind):
+        return str(number)
     modules, file = imports.modules_of(kind), imports.source_of(kind)
     now = digests(modules)
     present = file.read_bytes() if file else None
-    text, then = _definitions.get(kind, (present, {}))
+    text, then = _definitions.get(kind, (present, {})) if isinstance(kind, type) else (None, {})
     outdated = _outdated(modules)
     edited = [modules[name].file for name in (*outdated, *(n for n in then if now.get(n, then[n]) != then[n]))]
     if file and text != present and kind.__module__ != "__main__":  # a script may be edited while it runs
         edited.append(file)
     if edited:
         raise PrepError(
-            f"{edited[0]} was edited after this Python imported it or the recipe, so old code would run. "
-            f"Reload {''.join(f'{name}, then ' for name in outdated)}the recipe, or start Python again."
+            f"{edited[0]} was edited after this Python imported it or your code, so old code would run. "
+            f"Reload {''.join(f'{name}, then ' for name in outdated)}the recipe or pass, or start Python again."
         )
-    return (text or notebook.text(kind)) + "".join(now.values()).encode()
+    text = (text or values.digest(kind)[0].encode()) + "".join(now.values()).encode()
+    return f"{number}+{hashlib.sha256(text).hexdigest()[:12]}"
 
 
 def _forget_edited(modules: Mapping[str, Module]) -> None:
@@ -130,7 +142,7 @@ def use(expected: Mapping[str, str]) -> None:
     for name, digest in digests(modules).items():
         if digest != expected[name]:
             raise PrepError(
-                f"The worker on {socket.gethostname()} has another text of {modules[name].file}, which the recipe "
+                f"The worker on {socket.gethostname()} has another text of {modules[name].file}, which your code "
                 "imports. Give every worker the same."
             )
     _forget_edited(modules)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from prep.places import SPLITS
-from prep.usercode import notebook
+from prep.usercode import values
 
 _DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
 _BY_NAME, _BY_FILE = ("import_module", "__import__"), ("spec_from_file_location", "run_path")
@@ -87,6 +87,10 @@ def imports_of(file: Path, package: str = "") -> dict[str, Path | None]:
     return found
 
 
+def is_installed(file: Path | str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+
+
 def closure(imports: Mapping[str, Path | None], own_package: str = "") -> dict[str, Module]:
     """The user's modules among `imports`, with those that they import in turn.
 
@@ -102,31 +106,31 @@ def closure(imports: Mapping[str, Path | None], own_package: str = "") -> dict[s
         parent = name.rpartition(".")[0]
         waiting.insert(0, (parent, None))
         file = file or file_of(name)
-        if file and (top == own_package or not {"site-packages", "dist-packages"} & set(file.parts)):
+        if file and (top == own_package or not is_installed(file)):
             further = imports_of(file, name if file.stem == "__init__" else parent)
             found[name] = Module(file, list(further))
             waiting += further.items()
     return dict(sorted(found.items()))
 
 
-def source_of(kind: type) -> Path | None:
+def source_of(kind: object) -> Path | None:
     """The file that defines a class, unless it was a notebook or a prompt."""
     with contextlib.suppress(OSError, TypeError):
-        return file if (file := Path(inspect.getfile(kind))).is_file() else None
+        return file if isinstance(kind, type) and (file := Path(inspect.getfile(kind))).is_file() else None
     return None
 
 
-def modules_of(kind: type) -> dict[str, Module]:
-    """The user's modules that a class depends on, other than the one that defines it."""
-    imports: dict[str, Path | None] = dict.fromkeys(base.__module__ for base in kind.__mro__[1:])
-    package = getattr(sys.modules.get(kind.__module__), "__package__", None) or ""
+def modules_of(kind: object) -> dict[str, Module]:
+    """The user's modules that a class or a function depends on, other than the one that defines it."""
+    imports: dict[str, Path | None] = dict.fromkeys(base.__module__ for base in getattr(kind, "__mro__", ())[1:])
+    own = values.module_of(kind)
+    package = getattr(sys.modules.get(own), "__package__", None) or ""
     if file := source_of(kind):
         imports |= imports_of(file, package)
     else:
-        used = map(inspect.getmodule, notebook.reached(kind))
-        imports |= dict.fromkeys(module.__name__ for module in used if module)
+        imports |= dict.fromkeys(sorted(values.digest(kind)[1] - {own}))
     found = closure(imports, package.partition(".")[0])
-    return {name: module for name, module in found.items() if name != kind.__module__}
+    return {name: module for name, module in found.items() if name != own}
 
 
 def digests(modules: Mapping[str, Module]) -> dict[str, str]:

@@ -3,10 +3,9 @@
 import time
 from collections import Counter
 
-from prep.cluster import clients as cluster
+from prep.cluster import clients
 from prep.manifest.record import by_reason
 from prep.passes.convert.plan import Plan
-from prep.passes.convert.sample import Converter
 from prep.passes.results import Estimate
 from prep.store.shards import ShardWriter, digest
 
@@ -14,9 +13,9 @@ _TRIALS, _TRIAL_SECONDS = 12, 3.0
 _START_SECONDS = 2.0
 
 
-def estimate(plan: Plan, options: cluster.ClusterOptions) -> Estimate:
-    layout, count = plan.layout(), len(plan.items)
-    convert = Converter(plan.recipe, layout, plan.max_side)
+def estimate(plan: Plan, options: clients.ClusterOptions) -> Estimate:
+    layout, count = plan.layout, len(plan.items)
+    convert = plan.converter(layout)
     # By the golden ratio, so that the trials are spread over the dataset however early they stop.
     chosen = dict.fromkeys(int((0.5 + trial * 0.618034) % 1 * count) for trial in range(_TRIALS))
     written, seconds, failed, held = list[int](), list[float](), list[str](), set[str]()
@@ -34,7 +33,7 @@ def estimate(plan: Plan, options: cluster.ClusterOptions) -> Estimate:
         seconds.append(time.perf_counter() - start)
     shards = -(-count // layout.rows)
     indexes = sum(16 * layout.grids[name].per_row * layout.rows * shards for name in held)
-    workers = options.workers or cluster.worker_count(plan.recipe.memory, shards)
+    workers = clients.worker_count(plan.recipe.memory, shards) if options.workers is None else max(options.workers, 1)
     warm = seconds[1:] or seconds  # the first pays for imports
     roles = Counter(role for item in plan.items for role, file in item.files.items() if not file)
     return Estimate(
@@ -47,7 +46,7 @@ def estimate(plan: Plan, options: cluster.ClusterOptions) -> Estimate:
         failed_trials=failed,
         bytes=round(sum(written) / len(seconds) * count) + indexes,
         # A shard of each field and a receipt; each field's metadata and shapes; the lists, and the store's records.
-        files=shards * (len(held) + 1) + 3 * len(held) + 11,
+        files=shards * (len(held) + 1) + 3 * len(held) + 13 + 2 * any(item.time is not None for item in plan.items),
         seconds=_START_SECONDS + sum(warm) / len(warm) * count / min(workers, shards),
         workers=workers,
         unread=plan.unread,

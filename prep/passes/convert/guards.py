@@ -1,29 +1,35 @@
 """What a run may not do, without `--overwrite`, to a finished store or to the shards of an unfinished one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.errors import PrepError
-from prep.manifest.record import UNSTEADY, Manifest, column, field_names, with_status
+from prep.errors import refuse
+from prep.fields import decoded_name
+from prep.manifest.record import Manifest
 from prep.passes.convert.plan import Plan
-from prep.registry import flag
+from prep.schema.manifest import Header
+from prep.schema.records import Derivation, RecipeVersion
+from prep.store.tables import column, field_names, with_status
+from prep.units import flag
 
 
 def _some(ids: list[str]) -> str:
     return f"{len(ids):,} sample(s), such as {min(ids)}"
 
 
-def losses(made: Mapping[str, Any], samples: pa.Table, header: Mapping[str, Any], plan: Plan) -> Iterator[str]:
-    """What a plan would take from `samples`, which were converted with the recipe and the options of `made`."""
-    was, now = made["recipe"]["name"], header["recipe"]["name"]
+def losses(
+    recipe: RecipeVersion, options: Mapping[str, Any], samples: pa.Table, header: Header, plan: Plan
+) -> Iterator[str]:
+    """What a plan would take from `samples`, which were converted with this recipe and these options."""
+    was, now = recipe.name, header.recipe.name
     if was != now:
         yield f"replace its {was} data with {now}"
         return
-    for name, value in header["options"].items():
-        if (earlier := made["options"].get(name, value)) != value:
+    for name, value in header.options.items():
+        if (earlier := options.get(name, value)) != value:
             yield f"change {flag(name)} from {earlier} to {value}"
     planned, held = {item.id: item for item in plan.items}, with_status(samples, "ok")
     dropped, poorer = list[str](), dict[str, list[str]]()
@@ -35,14 +41,14 @@ def losses(made: Mapping[str, Any], samples: pa.Table, header: Mapping[str, Any]
             if not item.files.get(role):
                 poorer.setdefault(role, []).append(id)
     if dropped:
-        yield f"drop {_some(dropped)} ({'because of --limit' if header['limit'] else 'is some of --raw missing?'})"
+        yield f"drop {_some(dropped)} ({'because of --limit' if header.limit else 'is some of --raw missing?'})"
     for role, ids in poorer.items():
         yield f"drop the {role} file of {_some(ids)} (is some of --raw missing?)"
 
 
 def moved(old: Manifest, plan: Plan) -> list[str]:
     """The samples that a new source of splits puts in another split."""
-    if old.summary["splits_from"] == plan.splits_from:
+    if old.summary.splits_from == plan.splits_from:
         return []
     held = with_status(old.table, "ok")
     splits = dict(zip(held["id"].to_pylist(), held["split"].to_pylist(), strict=True))
@@ -56,9 +62,9 @@ def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
     if places.null_count:
         lost = before["id"].filter(pc.is_null(places)).to_pylist()
         why = new.table.filter(pc.equal(new.table["id"], min(lost))).to_pylist()[0]
-        yield f"drop {_some(lost)}, which is now {why['status']}: {why['reason']}, in {why.get('file')}"
+        yield f"drop {_some(lost)}, which is now {why['status']}: {why.get('reason')}, in {why.get('file')}"
     for name in field_names(before):
-        if name in UNSTEADY:
+        if name in old.summary.other_digests:
             continue
         gone = pc.and_(pc.is_valid(places), pc.is_null(column(after, f"{name}_digest").take(places)))
         ids = before["id"].filter(pc.and_(gone, pc.is_valid(before[f"{name}_digest"]))).to_pylist()
@@ -66,24 +72,20 @@ def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
             yield f"drop `{name}` from {_some(ids)}"
 
 
-def _refuse(subject: str, changes: Iterable[str], remedy: str = "--out to build another store") -> None:
-    if listed := "".join(f"\n  {change}" for change in changes):
-        raise PrepError(
-            f"{subject}, and this run would:{listed}\nIt is untouched. Give --overwrite to go ahead, or {remedy}."
-        )
+def is_displaced(derivation: Derivation, header: Header) -> bool:
+    """Whether the recipe now has a field of its own under a derived field's name."""
+    return any(decoded_name(field.name) in header.declared for field in derivation.writes)
 
 
-def check_plan(store: str, old: Manifest, header: Mapping[str, Any], plan: Plan) -> None:
-    changes = list(losses(old.summary, old.table, header, plan))
-    if old.summary["recipe"]["name"] == plan.recipe.name and (ids := moved(old, plan)):
-        origins = f"from {old.summary['splits_from']!r} to {plan.splits_from!r}"
+def check_plan(store: str, old: Manifest, header: Header, plan: Plan) -> None:
+    was = old.summary
+    changes = list(losses(was.recipe, was.options, old.table, header, plan))
+    changes += [f"drop the derived `{key}`" for key, each in was.derived.items() if is_displaced(each, header)]
+    if was.recipe.name == plan.recipe.name and (ids := moved(old, plan)):
+        origins = f"from {was.splits_from!r} to {plan.splits_from!r}"
         changes.append(f"move {_some(ids)}, to another split, as the splits change {origins}")
-    _refuse(f"{store} is finished", changes)
+    refuse(f"{store} is finished", changes)
 
 
 def check_result(store: str, old: Manifest, new: Manifest) -> None:
-    _refuse(f"{store} is finished", _after_converting(old, new))
-
-
-def check_unfinished(store: str, changes: Iterable[str]) -> None:
-    _refuse(f"{store} has unfinished work", changes, "repeat the command that began that work to finish it")
+    refuse(f"{store} is finished", _after_converting(old, new))

@@ -7,13 +7,14 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from prep import fields
+from prep import kinds, usercode
 from prep.errors import BadSample, PrepError
 from prep.geometry.resample import fitted
+from prep.passes.convert.sample import Converter
 from prep.passes.convert.splits import Splits
+from prep.passes.results import unread_lines
 from prep.places import SPLITS
 from prep.recipe import Dataset, Item, Note, Recipe, Skip
-from prep.schema import summary
 from prep.schema.layout import Layout
 from prep.source import Source
 from prep.source.archives import Unread
@@ -26,7 +27,7 @@ _FEWEST_SHARDS, _ENOUGH_SHARDS = 4, 256
 
 @dataclass(frozen=True)
 class Plan:
-    """`items` are sorted by id. `rows` suits the whole dataset, whatever `--limit` has left of it."""
+    """`items` are sorted by id. The layout suits the whole dataset, whatever `--limit` has left of it."""
 
     recipe: Recipe
     dataset: Dataset
@@ -34,23 +35,18 @@ class Plan:
     skips: list[Skip]
     notes: list[str]
     splits_from: str
-    rows: int
+    layout: Layout
     max_side: int | None
     unread: list[Unread]
 
-    def layout(self) -> Layout:
-        stored, tile, largest = self.dataset.fields, self.dataset.tile, self.dataset.largest
-        if self.dataset.depth:
-            stored += (fields.TERRAIN,)
-        if self.max_side:
-            kept = (field.name for field in stored if field.name.endswith("_file"))
-            stored += tuple(fields.RGB.but(name=name.removesuffix("_file")) for name in kept)
-            tile = fitted(tile, self.max_side)
-            largest = (min(largest[0], self.max_side), min(largest[1], self.max_side))
-        return Layout(tuple({field.name: field for field in stored}.values()), self.rows, tile, largest)
+    def converter(self, layout: Layout) -> Converter:
+        return Converter(
+            self.recipe, layout, self.dataset.depth.curve if self.dataset.depth else self.recipe.scale, self.max_side
+        )
 
     def labels(self) -> pa.Table:
-        return _table(self.items, ("id", "scene", "split"))
+        times = pa.array(map(attrgetter("time"), self.items), pa.float64())
+        return _table(self.items, ("id", "scene", "split")).append_column("time", times)
 
     def skipped(self) -> pa.Table:
         table = _table(self.skips, Skip._fields)
@@ -70,13 +66,21 @@ def _rows_per_shard(items: list[Item]) -> int:
     return max(1, min(math.ceil(len(items) / shards), int(_MOST_WORK / work), _MOST_ROWS))
 
 
+def _layout(recipe: Recipe, dataset: Dataset, items: list[Item], max_side: int | None) -> Layout:
+    stored, tile, largest = kinds.declared(dataset.fields, recipe.name), dataset.tile, dataset.largest
+    if max_side:
+        stored += tuple(kinds.of(field).decoded_field for field in stored)
+        tile, largest = fitted(tile, max_side), (min(largest[0], max_side), min(largest[1], max_side))
+    return Layout(tuple({field.name: field for field in stored}.values()), _rows_per_shard(items), tile, largest)
+
+
 def _nothing_found(recipe: Recipe, raw: Source, skips: list[Skip], notes: list[str]) -> PrepError:
     lines = [f"No {recipe.name} samples in {', '.join(raw.roots)}."]
     for reason, group in itertools.groupby(sorted(skips, key=attrgetter("reason")), attrgetter("reason")):
         first, *others = group
         lines.append(f"Skipped {1 + len(others):,}: {reason}, such as {first.file or first.id}")
     lines += [*notes, f"Looked for: {recipe.layout}"] if recipe.layout else notes
-    lines += [f"Found: {raw.describe()}", *summary.unread(raw.unread())]
+    lines += [f"Found: {raw.describe()}", *unread_lines(raw.unread())]
     lines += ["Give --raw every folder and archive of the download. --help says which."]
     return PrepError("\n".join(lines))
 
@@ -90,27 +94,30 @@ def _admitted(item: Item, recipe: Recipe, splits: Splits | None) -> Item | Skip:
         return Skip(item.id, reason, next((file.name for file in item.present().values()), ""))
     if item.split not in SPLITS:
         raise PrepError(f"{recipe.name} puts {item.id} in the split {item.split!r}. It must be train, val or test.")
-    return item
+    if item.time is not None and (isinstance(item.time, str) or not math.isfinite(item.time)):
+        raise PrepError(f"{recipe.name} gives {item.id} the time {item.time!r}. It must be a finite number, or None.")
+    return item if item.time is None else item._replace(time=float(item.time))
 
 
 def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, max_side: int | None) -> Plan:
     items, skips, notes, scenes = list[Item](), list[Skip](), set[str](), set[str]()
     try:
-        for found in recipe.scan(raw):
-            if isinstance(found, Item):
-                if splits:
-                    scenes.add(found.scene)
-                found = _admitted(found, recipe, splits)
-            if isinstance(found, Note):
-                notes.add(found.text)
-            elif isinstance(found, Skip):
-                skips.append(found)
-            else:
-                items.append(found)
-        skips.sort()
-        if not items:
-            raise _nothing_found(recipe, raw, skips, sorted(notes))
-        dataset = recipe.described(raw)
+        with usercode.failures(f"The recipe {recipe.name}", "to scan --raw"):
+            for found in recipe.scan(raw):
+                if isinstance(found, Item):
+                    if splits:
+                        scenes.add(found.scene)
+                    found = _admitted(found, recipe, splits)
+                if isinstance(found, Note):
+                    notes.add(found.text)
+                elif isinstance(found, Skip):
+                    skips.append(found)
+                else:
+                    items.append(found)
+            skips.sort()
+            if not items:
+                raise _nothing_found(recipe, raw, skips, sorted(notes))
+            dataset = recipe.described(raw)
     except BadSample as error:
         raise PrepError(
             f"Cannot use {error.file or 'a file in --raw'}: {error}. Restore it from the download."
@@ -125,5 +132,5 @@ def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, 
         names = {*scenes, *map(recipe.places.of, scenes), *(item.id for item in items), *(skip.id for skip in skips)}
         splits.check_names(names, f"{items[0].scene!r} or {items[0].id!r}")
         origin = f"{splits.origin}, else {origin}"
-    rows = _rows_per_shard(items)
-    return Plan(recipe, dataset, items[:limit], skips, sorted(notes), origin, rows, max_side, raw.unread())
+    layout = _layout(recipe, dataset, items, max_side)
+    return Plan(recipe, dataset, items[:limit], skips, sorted(notes), origin, layout, max_side, raw.unread())

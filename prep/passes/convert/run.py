@@ -3,30 +3,34 @@
 import dataclasses
 import gc
 import hashlib
-import json
 import os
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
 
-from prep import locations, registry
+import msgspec
+
+from prep import locations, registry, usercode
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.progress import Progress
 from prep.cluster.stopping import stoppable
 from prep.errors import PrepError
+from prep.fields import decoded_name
 from prep.locations import Location
-from prep.manifest import destination
+from prep.options import configured
 from prep.passes.convert import plan as planning
 from prep.passes.convert import splits as splitting
-from prep.passes.convert.build import Build, Permissions
+from prep.passes.convert.build import Build
 from prep.passes.convert.estimate import estimate
 from prep.passes.results import Estimate, Result
-from prep.passes.workspace import Workspace
+from prep.passes.runner import Runner
 from prep.recipe import Recipe
+from prep.schema.manifest import Header
+from prep.schema.records import DepthMeaning, RecipeVersion, to_json
 from prep.source import Source
 from prep.source.scratch import Scratch
+from prep.store.reader import BUILDING
 
 Named: TypeAlias = Location | type[Recipe]
 Raw: TypeAlias = Location | Sequence[Location] | None
@@ -59,29 +63,26 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _asked(recipe: Recipe, max_side: int | None, limit: int | None, splits_from: str) -> dict[str, Any]:
-    """What the user has asked for, as a manifest has it."""
-    asked = {
-        "recipe": {"name": recipe.name, "version": registry.version(type(recipe))},
-        "options": dataclasses.asdict(recipe) | {"max_side": max_side},
-        "limit": limit,
-        "splits_from": splits_from,
-    }
-    return dict(json.loads(json.dumps(asked)))
+def _asked(recipe: Recipe, max_side: int | None, limit: int | None, splits_from: str) -> Header:
+    """What the user has asked for, which is known before --raw is read."""
+    return Header(
+        recipe=RecipeVersion(recipe.name, usercode.version(type(recipe))),
+        options=to_json(dataclasses.asdict(recipe) | {"max_side": max_side}),
+        limit=limit,
+        splits_from=splits_from,
+        mask_classes=recipe.mask_classes(),
+    )
 
 
-def _header(plan: planning.Plan, asked: dict[str, Any]) -> dict[str, Any]:
-    """How a store is made, as its manifest has it."""
-    recipe, dataset = plan.recipe, plan.dataset
-    header = asked | {
-        "splits_from": plan.splits_from,
-        "depth": dataset.depth and dataset.depth.to_json(),
-        "declared": sorted(field.name.removesuffix("_file") for field in dataset.fields),
-        "terrain_classes": recipe.terrain,
-        "info": dict(dataset.info),
-        "notes": plan.notes,
-    }
-    return dict(json.loads(json.dumps(header)))
+def _planned(asked: Header, plan: planning.Plan) -> Header:
+    dataset = plan.dataset
+    return asked.but(
+        splits_from=plan.splits_from,
+        depth=dataset.depth and msgspec.convert(to_json(dataset.depth.to_json()), DepthMeaning),
+        declared=tuple(sorted(decoded_name(field.name) for field in dataset.fields)),
+        info=to_json(dict(dataset.info)),
+        notes=tuple(plan.notes),
+    )
 
 
 @overload
@@ -113,47 +114,46 @@ def run(
     quiet: bool = False,
     **options: Any,
 ) -> Result | Estimate:
-    """What `prep run` does, with the same options. Printing the result gives the command's summary.
+    """Turn raw data into a store, as `prep run` does. Printing the result gives the command's summary.
 
     `recipe` is a name, a Python file or a `Recipe` class. `quiet` turns off the progress on standard error.
     """
-    start, progress = time.perf_counter(), Progress(quiet)
     kind = recipe if isinstance(recipe, type) else registry.find(os.fspath(recipe))
-    configured = registry.configured(kind, options)
+    chosen = configured(kind, options)
+    _ = chosen.scale  # raises on impossible bounds, before any archive is opened
     _check_numbers(limit, max_side, max_rejected)
     cluster = ClusterOptions(workers, scheduler, slurm, dashboard)
     given = [raw] if isinstance(raw, str | os.PathLike) else raw or [locations.default_raw(kind.name)]
     if not all(map(os.fspath, [*given, *([] if out is None else [out])])):
         raise PrepError("--raw or --out is empty. Is a shell variable unset?")
     roots, store = list(map(locations.absolute, given)), locations.absolute(out or locations.default_store(kind.name))
-    manifest_path = destination.locate(manifest, store)
     cache = locations.absolute(scratch or locations.default_scratch())
-    workspace = Workspace(store)
-    place = workspace.store.location
-    _check_apart(place, dict.fromkeys(roots, "--raw") | {str(manifest_path): "--manifest", cache: "--scratch"})
-    copies = Scratch(Path(cache, f"{hashlib.sha256(os.fsencode(place)).hexdigest()[:16]}.prep-scratch"), progress.say)
+    place = store if locations.is_url(store) else os.path.realpath(store)
+    _check_apart(place, dict.fromkeys(roots, "--raw") | {cache: "--scratch"})
+    copies = Scratch(
+        Path(cache, f"{hashlib.sha256(os.fsencode(place)).hexdigest()[:16]}.prep-scratch"), Progress(quiet).say
+    )
 
     with stoppable(), copies:
         own_splits = splitting.read(splits) if splits else None
-        asked = _asked(configured, max_side, limit, own_splits.origin if own_splits else "")
+        asked = _asked(chosen, max_side, limit, own_splits.origin if own_splits else "")
 
         @_without_collection()
         def make_plan() -> planning.Plan:
-            plan = planning.make(configured, Source(roots, copies, kind.unused), own_splits, limit, max_side)
+            plan = planning.make(chosen, Source(roots, copies, kind.unused), own_splits, limit, max_side)
             copies.stop_remembering()
             return plan
 
         if dry_run:
             return estimate(make_plan(), cluster)
-        exported = destination.Destination(manifest, store, overwrite)
+        runner = Runner(store, BUILDING, manifest, overwrite, cluster, quiet)
+        _check_apart(place, {str(runner.destination.path): "--manifest"})
         for root in roots:
             Source.check_exists(root)
-        workspace.check_is_store()
-        with workspace.locked():
-            build = Build(workspace, exported, copies, Permissions(overwrite, reconvert, max_rejected), progress)
-            exported.check(build.before, asked)
+        with runner.locked(converting=True):
+            build = Build(runner, copies, reconvert, max_rejected)
+            runner.destination.check(runner.before, asked)
             plan = make_plan()
-            converted = build.run(plan, _header(plan, asked), cluster)
+            after, converted = build.run(plan, _planned(asked, plan))
             copies.clear()
-            result = Result.of(store, workspace.store, manifest_path, build.before, build.after, converted, start)
-            return dataclasses.replace(result, unread=plan.unread)
+            return runner.result(after, converted, plan.unread)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from prep.errors import BadSample
-from prep.passes.convert.resume import rows_of
 from prep.recipe import Files, Item
 from prep.source.index import key_of
 from prep.source.scratch import Scratch
@@ -23,7 +22,7 @@ def _reads_the_same(sample: tuple[Item, Mapping[str, Any]]) -> bool:
 
 def _restamped(receipt: Receipt, members: Mapping[int, Item]) -> list[int] | None:
     """The positions in the receipt of the samples whose stamps have changed. None if it has other samples."""
-    rows, stamps = rows_of(receipt), receipt.table["stamp"].to_pylist()
+    rows, stamps = receipt.ids(), receipt.table["stamp"].to_pylist()
     if rows != {row: item.id for row, item in members.items()}:
         return None
     return [

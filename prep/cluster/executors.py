@@ -1,0 +1,131 @@
+"""The two ways to run tasks: one after another in this process, or on the workers of a Dask cluster."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import cloudpickle
+
+from prep import usercode
+from prep.cluster import clients, gpus, pool
+from prep.cluster.clients import ClusterOptions
+from prep.cluster.progress import Bar, Report
+from prep.usercode.imports import is_installed
+from prep.usercode.values import module_of
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+J = TypeVar("J")
+R = TypeVar("R")
+
+
+class Executor:
+    """Runs tasks in this process, where a debugger can stop in them. This is `--workers 0`."""
+
+    in_process = True
+
+    def map(
+        self,
+        name: str,
+        task: Callable[[J, Report], R],
+        jobs: Sequence[J],
+        sizes: Sequence[int],
+        bar: Bar,
+        gpu: bool = False,
+    ) -> list[R]:
+        """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
+
+        One that raises OSError is tried again. With `gpu`, each task has the card that `gpus.device` names to itself.
+        """
+        if gpu:
+            gpus.check(gpus.claim(0))
+        results, done = list[R](), 0
+        with bar as show:
+            for job, size in zip(jobs, sizes, strict=True):
+                for attempts_left in reversed(range(pool.ATTEMPTS)):
+                    try:
+                        results.append(task(job, lambda part, done=done: show(done + part, True)))  # type: ignore[misc]
+                        break
+                    except OSError:
+                        if not attempts_left:
+                            raise
+                show(done := done + size, True)
+        return results
+
+    def each_worker(self, function: Callable[[], object]) -> None:
+        """Have every worker tidy up."""
+        function()
+
+    def check_visible(self, places: Sequence[str]) -> None:
+        """Refuse workers that have another prep, or do not see these files."""
+
+    @contextmanager
+    def sending(self, code: object) -> Iterator[None]:
+        """Within this, a class or function of the user's is pickled so that workers run its present text."""
+        yield
+
+    def options(self) -> dict[str, Any]:
+        """The keywords by which prep's functions use this executor too."""
+        return {"workers": 0}
+
+
+class DaskExecutor(Executor):
+    in_process = False
+
+    def __init__(self, client: "Client", local: bool) -> None:
+        self._client, self._local = client, local
+
+    def map(
+        self,
+        name: str,
+        task: Callable[[J, Report], R],
+        jobs: Sequence[J],
+        sizes: Sequence[int],
+        bar: Bar,
+        gpu: bool = False,
+    ) -> list[R]:
+        return pool.run_all(self._client, name, task, jobs, sizes, bar, gpus.OnePerGpu(self._client) if gpu else None)
+
+    def each_worker(self, function: Callable[[], object]) -> None:
+        with suppress(Exception):  # the run's own error, if any, says more
+            pool.ask(self._client, f"{function.__module__}:{function.__name__}")
+
+    def check_visible(self, places: Sequence[str]) -> None:
+        if not self._local:
+            pool.ask(self._client, "prep.cluster.worker:check_visible", list(places))
+
+    @contextmanager
+    def sending(self, code: object) -> Iterator[None]:
+        module = sys.modules.get(module_of(code)) if usercode.is_users(code) else None
+        if not module:
+            yield
+            return
+        if helpers := usercode.digests(usercode.modules_of(code)):
+            pool.ask(self._client, "prep.usercode:use", helpers)
+        # By value, since workers do not have the user's file. A library's function or module goes by its name.
+        by_value = isinstance(code, type) or not is_installed(getattr(module, "__file__", None) or "")
+        if by_value:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            if by_value:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def options(self) -> dict[str, Any]:
+        return {"scheduler": self._client.scheduler_info()["address"]}
+
+
+@contextmanager
+def start(
+    options: ClusterOptions, say: Callable[[str], None], memory: float, tasks: int, gpu: bool = False
+) -> Iterator[Executor]:
+    """The executor that the options ask for. A local cluster is sized for `tasks` that need `memory` bytes each."""
+    if options.workers == 0:
+        yield Executor()
+        return
+    size = gpus.count() if gpu and options.is_local else clients.worker_count(memory, tasks)
+    with clients.connect(options, size, say) as client:
+        yield DaskExecutor(client, options.is_local)

@@ -1,0 +1,127 @@
+"""What every kind does unless it says otherwise."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal, Protocol, TypeAlias
+
+import cv2
+import numpy as np
+
+from prep.errors import Damaged
+from prep.fields import Array, Field, Size, Window
+from prep.geometry import resample
+from prep.kinds import drawing
+from prep.kinds.drawing import Canvas, Panel
+
+Change: TypeAlias = Literal["resize", "crop", "flip"]
+
+
+class Context(Protocol):
+    """The sample that a field belongs to, as it is before a change."""
+
+    @property
+    def size(self) -> Size: ...
+    @property
+    def camera_model(self) -> str | None: ...
+    def of_kind(self, kind: str) -> Array | None: ...
+
+
+class Kind:
+    """Values that do not depend on the image's geometry. If they are per pixel, they move with their pixels."""
+
+    shapes: ClassVar[tuple[tuple[int | str, ...], ...]] = ()
+    """The shapes that a field of this kind may have. With none, it may have any."""
+    dtypes: ClassVar[str] = "biuf"
+    """NumPy's letters for the types that it may have."""
+    refuses: ClassVar[tuple[Change, ...]] = ()
+    """The changes that cannot keep it true."""
+    moves_with: ClassVar[str] = ""
+    """The kind of another field that a change needs."""
+    reproducible: ClassVar[bool] = True
+    """Whether every processor gives the same values, so that they count in the content digest."""
+    is_list: ClassVar[bool] = False
+    """Whether a batch pads it to one length."""
+
+    def __init__(self, field: Field) -> None:
+        self.field, self.name, self.title = field, field.name, field.name.replace("_", " ").capitalize()
+
+    @classmethod
+    def fits(cls, field: Field) -> bool:
+        return (not cls.shapes or field.shape in cls.shapes) and np.dtype(field.dtype).kind in cls.dtypes
+
+    def check(self, values: Array) -> None:
+        """Raise `Damaged` for values that cannot be of this kind."""
+
+    def size(self, values: Array) -> Size | None:
+        """The pixel grid that the values lie on, if any."""
+        return resample.size_of(values) if self.field.per_pixel else None
+
+    @property
+    def decoded_field(self) -> Field:
+        """The field as a reader gets it."""
+        return self.field
+
+    def decode(self, values: Array) -> Array:
+        return values
+
+    def resize(self, values: Array, old: Context, size: Size) -> Array:
+        return resample.nearest(values, size) if self.field.per_pixel else values
+
+    def crop(self, values: Array, old: Context, window: Window) -> Array:
+        """The values within `window`. Per-pixel values come already cut to it, as only its tiles are read."""
+        return values
+
+    def flip(self, values: Array, old: Context) -> Array:
+        """The values for the mirror image, which shows a world that is mirrored in x. The result is a new array."""
+        if not self.field.per_pixel:
+            return values.copy()
+        if values.shape[2:] in ((2,), (3,)) and values.dtype.name in ("uint8", "float32"):
+            return cv2.flip(values, 1)  # NumPy copies such short runs of channels ten times more slowly
+        return values[:, ::-1].copy()
+
+    def tensor(self, values: Array, uint8: bool) -> tuple[Array, Array | None]:
+        """The values as training takes them, and where they are valid if they can have holes."""
+        if values.dtype.kind == "u" and values.itemsize > 1:
+            values = values.astype(np.int64)
+        if not self.field.per_pixel:
+            listed = self.is_list or (self.field.shape[:1] == ("n",) and not self.shapes)
+            return values, np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim)))) if listed else None
+        if values.dtype.kind != "f":
+            return values, None
+        values = values.astype(np.float32, copy=False)
+        finite = np.isfinite(values)
+        if finite.ndim > 2:  # plane by plane, which is much faster than `all` over a short last axis
+            finite = np.logical_and.reduce(list(np.moveaxis(finite.reshape(*finite.shape[:2], -1), 2, 0)))
+        return values, finite
+
+    def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
+        """Its pictures."""
+        if self.field.shape == ("y", "x") and (known := values[np.isfinite(values)].astype(float)).size:
+            low, high = known.min(), known.max()
+            image = drawing.coloured((values - low) / ((high - low) or 1), drawing.UNKNOWN)
+            yield Panel(self.name, self.title, image, [f"{value:.3g}" for value in np.linspace(low, high, 5)])
+
+
+class Finite(Kind):
+    """The base of kinds that have no holes."""
+
+    dtypes = "f"
+
+    def check(self, values: Array) -> None:
+        if not np.isfinite(values).all():
+            raise Damaged(f"`{self.name}` holds NaN or infinity")
+
+
+class Scalar(Kind):
+    """One number that does not depend on the image's geometry."""
+
+    shapes = ((),)
+
+
+class Unknown(Kind):
+    """A field that names no kind. It might hold lengths in pixels, so no change of geometry may carry it along."""
+
+    refuses = ("resize", "crop", "flip")
+
+    def holds_shares(self, values: Array) -> bool:
+        """Whether this is one map of values from 0 to 1, such as a confidence, and so plainly no lengths in pixels."""
+        return self.field.shape == ("y", "x") and not ((values < 0) | (values > 1)).any()

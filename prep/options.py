@@ -1,0 +1,58 @@
+"""The options of a recipe or a pass, which are the fields of its dataclass."""
+
+import dataclasses
+import inspect
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+
+from prep.errors import PrepError
+from prep.units import flag
+
+T = TypeVar("T")
+
+
+class Setting(NamedTuple):
+    """One option. `default` is `inspect.Parameter.empty` if it must be given."""
+
+    name: str
+    type: Any
+    default: Any
+    help: str
+
+
+def settings(owner: type) -> list[Setting]:
+    hints, found = get_type_hints(owner, include_extras=True), []
+    for field in (field for field in dataclasses.fields(owner) if field.init):
+        hint = hints[field.name]
+        kind, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+        default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
+        found.append(Setting(field.name, kind, default, next((n.help for n in notes if hasattr(n, "help")), "")))
+    return found
+
+
+def configured(owner: type[T], options: Mapping[str, Any]) -> T:
+    """The recipe or pass with these options, checked as the command line would check them."""
+    known = {setting.name: setting for setting in settings(owner)}
+    if unknown := sorted(options.keys() - known.keys()):
+        name = getattr(owner, "name", "") or owner.__name__
+        raise PrepError(f"{name} has no option {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
+    return owner(**{name: _checked(setting, options.get(name, setting.default)) for name, setting in known.items()})
+
+
+def _checked(setting: Setting, value: Any) -> Any:
+    if value is inspect.Parameter.empty:
+        raise PrepError(f"{flag(setting.name)} must be given.")
+    if get_origin(setting.type) is Literal and value not in get_args(setting.type):
+        choices = ", ".join(map(str, get_args(setting.type)))
+        raise PrepError(f"{flag(setting.name)} must be one of {choices}, not {value!r}.")
+    if setting.type is float or (setting.type == float | None and value is not None):
+        if isinstance(value, str) or value is None or not math.isfinite(value):
+            raise PrepError(f"{flag(setting.name)} must be a finite number, not {value!r}.")
+        return float(value)
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if setting.type in (int, str, bool) and not isinstance(value, setting.type):
+        raise PrepError(f"{flag(setting.name)} must be of type {setting.type.__name__}, not {value!r}.")
+    return Path(value) if setting.type is Path else value

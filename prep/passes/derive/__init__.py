@@ -1,0 +1,1 @@
+"""The passes that add fields to a finished store."""

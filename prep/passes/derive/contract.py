@@ -1,0 +1,61 @@
+"""The contract of a pass that derives fields."""
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from prep import usercode
+from prep.fields import Field
+from prep.schema.records import ScoreType, to_json
+from prep.usercode import values
+
+
+def _recorded(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike) and os.path.isfile(value):
+        with open(value, "rb") as stream:
+            return f"{os.path.basename(value)} {hashlib.file_digest(stream, 'sha256').hexdigest()[:12]}"
+    if isinstance(value, str | int | float | os.PathLike | None):
+        return to_json(value)
+    if isinstance(value, tuple | list) and len(value) <= 100:
+        return list(map(_recorded, value))
+    return values.digest(value)[0]
+
+
+@dataclass(frozen=True)
+class Pass(ABC):
+    """Reads fields of a finished store, and adds others. The fields of its frozen dataclass are its options."""
+
+    name: ClassVar[str] = ""
+    version: ClassVar[int] = 1
+    reads: ClassVar[tuple[str, ...]] = ()
+    """The fields that it needs. A sample that lacks one is left out. "metres" is `depth` with its curve undone."""
+    optional: ClassVar[tuple[str, ...]] = ()
+    """The fields that it reads where a sample has them."""
+    writes: ClassVar[tuple[Field, ...]] = ()
+    scores: ClassVar[Mapping[str, ScoreType]] = {}
+    """Further results, one number for each sample, which become columns of the manifest's table."""
+    batch_size: ClassVar[int] = 8
+    """The most samples that `apply` gets at once. They are fewer if they are very large."""
+    memory: ClassVar[float] = 2.5e9
+    """Bytes that one worker may need."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        usercode.note_definition(cls)
+
+    def setup(self, device: str) -> None:  # noqa: B027
+        """Load what `apply` needs into attributes of `self`, once on each worker. `device` is "cpu" or "cuda:<n>"."""
+
+    @abstractmethod
+    def apply(self, samples: list[dict[str, Any]]) -> Iterable[Any]:
+        """Give one result for each sample, in order: a dict by name, the one array, or None for a sample without.
+
+        A result may be a `Future` of that. It is then awaited only once the next batch is under way.
+        """
+
+    def recorded_options(self) -> dict[str, Any]:
+        """The options as the manifest records them. One that names a file stands for the file's content."""
+        return {name: _recorded(value) for name, value in vars(self).items()}

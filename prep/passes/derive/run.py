@@ -1,0 +1,194 @@
+"""`prep.derive`: adding a field to a finished store, or removing one."""
+
+import os
+from collections.abc import Callable, Sequence
+from graphlib import CycleError
+from typing import Any
+
+from prep import fields, kinds, registry, usercode
+from prep.cluster import gpus
+from prep.cluster.clients import ClusterOptions
+from prep.errors import PrepError, refuse
+from prep.fields import Field, decoded_name
+from prep.locations import Location
+from prep.options import configured
+from prep.passes.assembly import LABELS
+from prep.passes.derive import plan
+from prep.passes.derive.contract import Pass
+from prep.passes.receipts import Receipts
+from prep.passes.results import Result
+from prep.passes.runner import Runner
+from prep.schema.manifest import Header
+from prep.schema.records import METRES, Derivation
+from prep.schema.store import Attributes, Unfinished
+from prep.store import tables
+from prep.store.reader import finished
+
+
+class _Function(Pass):
+    """The short form: a function from one sample to one array."""
+
+    batch_size = 1
+
+    def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
+        object.__setattr__(self, "function", function)
+
+    def apply(self, samples: list[dict[str, Any]]) -> list[Any]:
+        return list(map(vars(self)["function"], samples))
+
+
+def _names(names: Sequence[str], who: str) -> tuple[str, ...]:
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+        raise PrepError(f'{who} is a tuple of names, such as ("rgb",), not {names!r}.')
+    return tuple(names)
+
+
+def _of_function(
+    store: Attributes, name: str, function: object, like: str | Field | None, reads: Sequence[str] | None
+) -> Derivation:
+    known = fields.STANDARD | {field.name: field for field in store.layout.fields}
+    if not isinstance(like, Field) and like not in known:
+        raise PrepError(f"`like` is the field that `{name}` resembles: a Field, or one of {', '.join(sorted(known))}.")
+    converted = sorted({decoded_name(each) for each in store.fields if each not in store.derived_fields})
+    return Derivation(
+        name="a function",
+        version=usercode.version(function),
+        options={},
+        reads=_names(reads or (), "`reads`"),
+        optional=() if reads else tuple(converted),
+        writes=kinds.declared(
+            [kinds.of(like if isinstance(like, Field) else known[str(like)]).field.but(name=name)], "prep.derive"
+        ),
+        scores={},
+    )
+
+
+def _of_pass(instance: Pass) -> Derivation:
+    name = instance.name or type(instance).__name__
+    if (
+        not isinstance(instance.writes, tuple | list)
+        or not instance.writes
+        or not all(isinstance(f, Field) for f in instance.writes)
+    ):
+        raise PrepError(f'{name} must say what it writes, as in: writes = (fields.DEPTH.but(name="teacher"),)')
+    return Derivation(
+        name=name,
+        version=usercode.version(type(instance)),
+        options=instance.recorded_options(),
+        reads=_names(instance.reads, f"{name}.reads"),
+        optional=_names(instance.optional, f"{name}.optional"),
+        writes=kinds.declared(instance.writes, name),
+        scores=dict(instance.scores),
+    )
+
+
+def _added(runner: Runner, store: Attributes, header: Header, new: Derivation) -> Header:
+    """The header with a derivation added, once it is seen to fit the store."""
+    held = sorted({decoded_name(name) for name in store.fields})
+    if unknown := sorted(new.needs - {*held}):
+        raise PrepError(f"{runner.place} holds no `{unknown[0]}`, which {new.name} reads. It has {', '.join(held)}.")
+    others = header.with_derived({key: each for key, each in header.derived.items() if key != new.key})
+    own = {
+        name
+        for f in store.layout.fields
+        if f.name not in header.derived_fields
+        for name in (f.name, decoded_name(f.name))
+    }
+    taken = {*own, *others.derived_fields, *LABELS, METRES, "depth"}
+    scores = {name for each in others.derived.values() for name in each.scores}
+    clashes = [f.name for f in new.writes if {f.name, decoded_name(f.name)} & taken]
+    clashes += [name for name in new.scores if name in scores or tables.column_type(name)]
+    if clashes:
+        raise PrepError(
+            f"{new.name} writes `{clashes[0]}`, and {runner.place} has its own use for that name. Choose another."
+        )
+    if (old := header.derived.get(new.key)) and not runner.overwrite:
+        lost = [f"replace the `{new.key}` of {old.name} with that of {new.name}"] * (old.name != new.name)
+        lost += [f"drop `{f.name}`" for f in old.writes if f.name not in {each.name for each in new.writes}]
+        refuse(f"{runner.place} is finished", lost, "choose another name")
+    header = header.with_derived(header.derived | {new.key: new})
+    try:
+        header.derivations()
+    except CycleError:
+        raise PrepError(
+            f"{new.name} reads a field that is made from its own `{new.key}`, or that field itself."
+        ) from None
+    return header
+
+
+def _removed(place: str, header: Header, name: str) -> Header:
+    if not (key := header.derived_fields.get(name)):
+        known = ", ".join(header.derived_fields) or "none"
+        raise PrepError(f"{place} has no derived field `{name}`, and only those can be removed. It has: {known}.")
+    gone = {field.name for field in header.derived[key].writes}
+    if users := [each.key for each in header.derived.values() if each.inputs & gone]:
+        raise PrepError(f"`{users[0]}` is derived from `{name}`. Remove that first.")
+    return header.with_derived({other: each for other, each in header.derived.items() if other != key})
+
+
+def derive(
+    store: Location,
+    source: Location | Pass | type[Pass] | None = None,
+    function: Callable[[dict[str, Any]], Any] | None = None,
+    *,
+    like: str | Field | None = None,
+    reads: Sequence[str] | None = None,
+    remove: str | None = None,
+    gpu: bool = False,
+    manifest: Location | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: Location | None = None,
+    slurm: Location | None = None,
+    dashboard: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Result:
+    """Add the fields of a pass to a finished store, or `remove` them, as `prep derive` does.
+
+    `source` is a Python file, a `Pass` or its class, with its `options` as keywords. In the short form, it is the name
+    of a new field that is `like` another, and `function` makes that from a sample, of which it `reads` all or some.
+    """
+    cluster, place = ClusterOptions(workers, scheduler, slurm, dashboard), registry.store_of(store)
+    if (source is None) == (remove is None):
+        raise PrepError("Give either a pass, or --remove with the name of a derived field.")
+    if options and (function or remove or isinstance(source, Pass)):
+        raise PrepError(f"There is no option {min(options)!r} here. Only a pass's file or class takes options.")
+    if not function and (like or reads):
+        raise PrepError('`like` and `reads` go with a function: prep.derive(store, "name", function, like="depth").')
+    if gpu and cluster.is_local:
+        gpus.check(gpus.problem())
+    attributes, running, new = finished(place)[1], None, None
+    if function:
+        new = _of_function(attributes, str(source), function, like, reads)
+        running = plan.Running(new.key, _Function(function), function, gpu)
+    elif source is not None:
+        kind = registry.in_file(Pass, os.fspath(source)) if isinstance(source, str | os.PathLike) else source  # type: ignore[type-abstract]
+        instance = configured(kind, options) if isinstance(kind, type) and issubclass(kind, Pass) else kind
+        if not isinstance(instance, Pass):
+            raise PrepError('This is no pass. For a function, call prep.derive(store, "name", function, like="depth").')
+        new = _of_pass(instance)
+        running = plan.Running(new.key, instance, type(instance), gpu)
+
+    runner = Runner(place, f".prep-derive-{new.key}" if new else ".prep-edit", manifest, overwrite, cluster, quiet)
+    with runner.locked():
+        attributes, before, converted = runner.whole_store()
+        header = Header.taking(before.summary)
+        layout = attributes.layout.with_fields(
+            f for f in attributes.layout.fields if f.name not in header.derived_fields
+        )
+        if new and running:
+            header = _added(runner, attributes, header, new)
+            runner.destination.check(before, before.summary.with_derived(header.derived))
+            staging = Receipts(runner.workspace.staging)
+            # Those that the store has too were only linked there, by a run that died just before its swap.
+            begun = [r for r in staging.derived[new.key].values() if r.stored != (runner.listed or {}).get(r.name)]
+            running.staged = {r.shard: r for r in begun if r.notes.derivation == new and staging.checksums_match(r)}
+            others = sum(receipt.notes.derivation != new for receipt in begun)
+            lost = [f"drop {others:,} shard(s) of {new.key} from other settings or other code"] * bool(others)
+            runner.resume(Unfinished(), list(running.staged.values()), lost)
+        else:
+            header = _removed(place, header, str(remove))
+        assembly = runner.reassembled(*plan.updated(runner, header, layout, converted, running))
+        runner.publish(assembly)
+        return runner.result(assembly.manifest, running.worked if running else 0)

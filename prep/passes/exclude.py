@@ -1,0 +1,70 @@
+"""`prep.exclude`: taking samples out of a store's list, and putting them back."""
+
+import os
+from collections.abc import Sequence
+
+from prep import registry
+from prep.cluster.clients import ClusterOptions
+from prep.errors import Damaged, PrepError
+from prep.formats import text
+from prep.locations import Location
+from prep.manifest.record import SUMMARY_MEGABYTES
+from prep.passes.derive import plan
+from prep.passes.results import Result
+from prep.passes.runner import Runner
+from prep.schema.manifest import Header
+
+_HEADINGS = ("id", "ids", "name", "sample", "scene")
+
+
+def _read(file: Location) -> list[str]:
+    try:
+        return text.names(file)
+    except OSError as error:
+        raise PrepError(f"Cannot read the list {file}: {error.strerror or error}.") from None
+    except Damaged as error:
+        raise PrepError(f"Cannot use the list {file}: {error}.") from None
+
+
+def exclude(
+    store: Location,
+    names: Location | Sequence[str],
+    *,
+    undo: bool = False,
+    manifest: Location | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> Result:
+    """Leave samples out of a store, or with `undo` take them back, as `prep exclude` does.
+
+    `names` are ids and scenes: a list, or a file with one on each line.
+    """
+    listed = _read(names) if isinstance(names, str | os.PathLike) else list(map(str, names))
+    runner = Runner(registry.store_of(store), ".prep-edit", manifest, overwrite, ClusterOptions(workers=0), quiet)
+    with runner.locked():
+        attributes, before, converted = runner.whole_store()
+        assert before.table is not None
+        header, ids = Header.taking(before.summary), before.table["id"].to_pylist()
+        known = {*ids, *before.table["scene"].unique().to_pylist(), *header.excluded}
+        wanted = set(listed[1:] if listed and listed[0].lower() in _HEADINGS and listed[0] not in known else listed)
+        if unknown := sorted(wanted - known):
+            raise PrepError(
+                f"{len(unknown):,} name(s) are no id or scene of {runner.place}, such as {unknown[0]!r}. Nothing has "
+                f"changed. Write one name on each line. Ids look like {ids[0]!r}."
+            )
+        excluded = {*header.excluded} - wanted if undo else {*header.excluded} | wanted
+        if undo:
+            scenes = dict(zip(ids, before.table["scene"].to_pylist(), strict=True))
+            if stuck := sorted(name for name in wanted if scenes.get(name) in excluded):
+                raise PrepError(f"{stuck[0]} is excluded with its scene, {scenes[stuck[0]]}. Undo that scene first.")
+            excluded -= {name for name in excluded if scenes.get(name) in wanted}
+        if sum(len(name.encode()) + 10 for name in excluded) > SUMMARY_MEGABYTES * 10**6 / 2:
+            raise PrepError(
+                f"The names are over the limit of {SUMMARY_MEGABYTES // 2} MB. Name scenes, and not samples."
+            )
+        header = header.but(excluded=tuple(sorted(excluded)))
+        assembly = runner.reassembled(*plan.updated(runner, header, attributes.layout, converted))
+        if not assembly.manifest.summary.samples:
+            raise PrepError(f"That would leave no sample in {runner.place}. Nothing has changed.")
+        runner.publish(assembly)
+        return runner.result(assembly.manifest, 0)
