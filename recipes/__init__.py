@@ -1,1 +1,4 @@
-"""One file for each dataset. A file's name, with - for _, is its recipe's name."""
+"""One module or package for each dataset. Its name, with - for _, is its recipe's name.
+
+A name that starts with _ is no recipe, and holds what several recipes share.
+"""

@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from prep import fields
 from prep.errors import PrepError
 from prep.fields import Sample
-from prep.formats import images, kitti_rig
-from prep.formats.kitti import DATE, PLACES, describe_splits, split_of
+from prep.formats import images
 from prep.geometry import matching
 from prep.geometry.curves import Depth
 from prep.geometry.resample import size_of
@@ -16,7 +15,8 @@ from prep.geometry.undistort import undistorted
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import Source
 
-from .kitti import find, own_val
+from ._kitti.calibration import rectified_rig, unrectified_rig
+from ._kitti.drives import DATE, PLACES, describe_splits, find, own_val, split_of
 
 PAIRS = {"colour": ("02", "03"), "grey": ("00", "01")}
 MOST_KEYPOINTS = fields.MATCHES.most - 192  # SIFT also keeps the points that tie with its last
@@ -92,11 +92,11 @@ class KittiStereo(Recipe):
         left, right = (files.read(role, images.rgb) for role in self.needs)
         pair, size, sample = PAIRS[self.cameras], size_of(left), Sample()
         if files.data == "extract":
-            rig, lenses = files.read("calibration", lambda data: kitti_rig.unrectified(data, pair, size))
+            rig, lenses = files.read("calibration", lambda data: unrectified_rig(data, pair, size))
             left, right = undistorted(left, rig.left, lenses[0]), undistorted(right, rig.right, lenses[1])
             sample = rig.fields()
         elif "calibration" in files:
-            rig = files.read("calibration", lambda data: kitti_rig.rectified(data, pair, size))
+            rig = files.read("calibration", lambda data: rectified_rig(data, pair, size))
             sample = rig.fields()
             if "disparity" in files:
                 sample["depth"] = self.scale.encode(rig.depth(files.read("disparity", images.counts) / 256))

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,6 @@ from prep.demo.noise import speckle
 from prep.demo.render import render
 from prep.demo.scenes import Scene, street
 from prep.fields import Array
-from prep.formats.kitti import EIGEN_TEST_DRIVES, VAL_DRIVES
-from prep.formats.kitti import split_of as kitti_split
 
 FULL = (375, 1242)
 DAYS = {
@@ -78,11 +77,12 @@ def _calibration(job: Job, day: str) -> bytes:
 
 def _drives(job: Job, frames: range, cameras: range) -> Iterator[Drive]:
     """Each drive, once its calibration and timestamps are written. Past the official lists, the rest are `train`."""
-    official = sorted(drive for drive in EIGEN_TEST_DRIVES | VAL_DRIVES if drive[:10] in DAYS)
+    kitti = import_module("prep.recipes._kitti.drives")
+    official = sorted(drive for drive in kitti.EIGEN_TEST_DRIVES | kitti.VAL_DRIVES if drive[:10] in DAYS)
     numbered = (f"{day}_drive_{number:04}" for number in itertools.count(1) for day in DAYS)
     names = {"train": itertools.chain(TRAIN_DRIVES, (n for n in numbered if n not in (*official, *TRAIN_DRIVES)))}
     for split in ("val", "test"):
-        names[split] = itertools.chain([drive for drive in official if kitti_split(drive) == split], names["train"])
+        names[split] = itertools.chain([drive for drive in official if kitti.split_of(drive) == split], names["train"])
     for index in range(job.scenes):
         name = next(names[split_of(index)])
         day = name[:10]

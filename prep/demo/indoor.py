@@ -51,7 +51,7 @@ def undistorted(coefficients: tuple[float, ...], x: Array, y: Array) -> tuple[Ar
 def tum(job: Job) -> None:
     real = (f"rgbd_dataset_freiburg{sequence}" for sequence in TUM_SEQUENCES)
     for index, name in job.named(real, "rgbd_dataset_freiburg{1}_room{0}"):
-        (fx, fy, cx, cy), distortion = import_module("prep.recipes.tum").CAMERAS[name.split("_")[2]]
+        (fx, fy, cx, cy), distortion = import_module("prep.recipes.tum.metadata").CAMERAS[name.split("_")[2]]
         kinect = Camera(KINECT, fx, fy, cx, cy, partial(undistorted, distortion) if any(distortion) else None)
         scene, epoch = room(job.random(index)), 1341840000 + 1000 * index
         lists: dict[str, list[str]] = {"rgb": [], "depth": [], "groundtruth": []}

@@ -7,12 +7,11 @@ from scipy.spatial.transform import Rotation
 
 from prep import fields
 from prep.errors import PrepError
-from prep.formats import kitti_rig
-from prep.formats.kitti import Calibration
 from prep.geometry import cameras, epipolar, resample
 from prep.geometry.matching import sift_matches
 from prep.geometry.stereo import Rig, depth_from_disparity, disparity_from_depth
 from prep.geometry.undistort import undistorted
+from prep.recipes._kitti.calibration import Calibration, rectified_rig, unrectified_rig
 from tests.geometry.rigs import LEFT, RIG, RIGHT, SIZE, points, project, seen
 
 F = RIG.fields()["fundamental"]
@@ -57,12 +56,12 @@ def test_f_maps_left_to_right():
 def test_real_calibration_gives_the_reference_values(samples, pair):
     data = (samples / "kitti-stereo/2011_09_26/calib_cam_to_cam.txt").read_bytes()
     matrix = Calibration(data).matrix
-    unrectified = kitti_rig.unrectified(data, pair, (512, 1392))[0].fields()["fundamental"]
+    unrectified = unrectified_rig(data, pair, (512, 1392))[0].fields()["fundamental"]
     np.testing.assert_allclose(epipolar.normalised(unrectified, "etr"), REFERENCE[pair], rtol=1e-4)
     views = [project(matrix(f"K_{c}", 3, 3), points() @ matrix(f"R_{c}", 3, 3).T + matrix(f"T_{c}", 3)) for c in pair]
     assert epipolar.distances(unrectified, np.hstack(views)).max() < 1e-3
 
-    rectified = kitti_rig.rectified(data, pair, (375, 1242)).fields()["fundamental"]
+    rectified = rectified_rig(data, pair, (375, 1242)).fields()["fundamental"]
     views = [project(matrix(f"P_rect_{c}", 3, 4), np.c_[points(), np.ones(200)]) for c in pair]
     assert epipolar.distances(rectified, np.hstack(views)).max() < 1e-3
     with pytest.raises(PrepError, match=r"rectified pair.*FBN"):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from prep.errors import Damaged
-from prep.formats import diw, images
+from prep.formats import images
+from prep.recipes.diw import annotations
 from tests.recipes.support import assert_looks_like, assert_same, encoded, picture, png, run, scanned, source, write
 
 PHOTO = encoded(picture(16, 24))
@@ -73,13 +74,13 @@ def test_other_spellings_of_the_list(text):
 )
 def test_headings_that_may_swap_the_points_are_not_passed_over(heading):
     with pytest.raises(Damaged, match="expected the headings y_A"):
-        diw.records(f"{heading}\nab12.thumb\n3,2,4,5,>,24,16\n".encode())
+        annotations.records(f"{heading}\nab12.thumb\n3,2,4,5,>,24,16\n".encode())
 
 
 def test_an_equal_relation_in_a_table_rejects_its_image():
-    (relations,) = diw.records(b"ab12.thumb,2,24,16,3,>,24,16\nab12.thumb,1,2,3,4,=,24,16\n").values()
+    (relations,) = annotations.records(b"ab12.thumb,2,24,16,3,>,24,16\nab12.thumb,1,2,3,4,=,24,16\n").values()
     with pytest.raises(Damaged, match="unreadable relation"):
-        diw.pairs(relations, (16, 24))
+        annotations.pairs(relations, (16, 24))
 
 
 @pytest.mark.parametrize(("format", "mode"), [("JPEG", "L"), ("JPEG", "CMYK"), ("PNG", "RGBA"), ("GIF", "P")])

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from prep.formats.kitti import EIGEN_TEST_DRIVES, Calibration
+from prep.recipes._kitti.calibration import Calibration
+from prep.recipes._kitti.drives import EIGEN_TEST_DRIVES
 from tests.recipes.support import NAN, assert_looks_like, assert_same, encoded, picture, png, run, untidy, without
 
 DRIVE, EIGEN, VAL = (f"2011_09_26_drive_{number:04}_sync" for number in (1, 9, 5))

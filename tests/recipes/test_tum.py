@@ -4,7 +4,7 @@ from PIL import Image
 
 from prep.errors import Damaged, PrepError
 from prep.geometry.timeline import associate
-from prep.recipes.tum import frame_list, trajectory
+from prep.recipes.tum.metadata import frame_list, trajectory
 from tests.recipes.support import NAN, assert_same, chunk, picture, png, run, untidy, without
 
 NAME = "rgbd_dataset_freiburg2_desk"

@@ -1,16 +1,13 @@
-"""KITTI's calibration files, and the names of its drives."""
+"""KITTI's drives: their names, and the split of each."""
 
-import math
 from collections.abc import Collection
 
-import numpy as np
-
-from prep.errors import Damaged
-from prep.fields import Array, Size
-from prep.formats import text
+from prep.errors import PrepError
 from prep.places import Places
+from prep.source import File, Source
 
 DATE = r"\d{4}_\d\d_\d\d"
+DRIVE = rf"({DATE}_drive_\d+_sync)"  # _extract drives are unrectified, and numbered differently
 
 
 def _drives(numbers: dict[str, tuple[int, ...]]) -> frozenset[str]:
@@ -75,19 +72,26 @@ def describe_splits(more_val: Collection[str], eigen: bool = True) -> str:
     return val + (", with the Eigen test drives as test" if eigen else "")
 
 
-class Calibration:
-    """The `key: numbers` lines of a file such as calib_cam_to_cam.txt. Not all of them hold numbers."""
+def own_val(raw: Source) -> set[str]:
+    """The drives, other than the official ones, whose depth the user keeps in a folder `val`. They stay held out."""
 
-    def __init__(self, data: bytes) -> None:
-        parts = ((line, *content.partition(":")) for line, content in text.lines(data, text.SMALL))
-        self._lines = {key.strip(): (line, values) for line, key, _, values in parts}
+    def under(folder: str, inside: bool) -> set[str]:
+        found = raw.find(rf"{folder}{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=inside)
+        return {key.partition("/")[0].lower().removesuffix("_sync") for key in found}
 
-    def matrix(self, key: str, *shape: int) -> Array:
-        if key not in self._lines:
-            raise Damaged("calibration lacks an entry", key)
-        line, values = self._lines[key]
-        return np.reshape(text.numbers(values.split(), line, math.prod(shape)), shape)
+    others = under("val/", inside=False) - VAL_DRIVES
+    if not others or under("train/", inside=False):
+        return others
+    sure = others & under("val/", inside=True)
+    if unsure := others & under("", inside=True) - sure:
+        raise PrepError(
+            f"--raw is called val and holds {min(unsure)}, which is no official val drive. To hold such drives out, "
+            "give --raw the folder above. To split them as usual, rename the folder."
+        )
+    return sure
 
-    def size(self, key: str) -> Size:
-        width, height = self.matrix(key, 2)
-        return round(height), round(width)
+
+def find(raw: Source, folder: str, stem: str, *suffixes: str) -> dict[str, File]:
+    """Files by lower-case key. Of several suffixes, the last wins."""
+    found = (raw.find(folder, rf"{stem}\.{suffix}") for suffix in suffixes)
+    return {key.lower(): file for files in found for key, file in files.items()}

@@ -2,58 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Annotated
 
 import numpy as np
 
 from prep import fields
 from prep.errors import Damaged, Unusable
-from prep.fields import Array, Sample
+from prep.fields import Sample
 from prep.formats import colmap, floats, images, middlebury
 from prep.geometry import cameras, matching
 from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
-from prep.places import BY_PLACE, Places
+from prep.places import BY_PLACE
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import File, Source
+from prep.source import Source
 
-MODEL = "THIN_PRISM_FISHEYE"
+from .metadata import MODEL, PLACES, pose, shots
+
 TWO_VIEW = r"([^/]+_\d+[ls])"
 PAIR_FILES = {"photo": "im0.png", "right photo": "im1.png", "depth": "disp0GT.pfm", "calibration": "calib.txt"}
-PLACES = Places(
-    {
-        "train": (
-            "courtyard",
-            "delivery_area",
-            "electro",
-            "facade",
-            "forest",
-            "kicker",
-            "pipes",
-            "terrace",
-            "terrains",
-        ),
-        "val": ("meadow", "office"),
-        "test": ("playground", "relief"),
-    },
-    pattern=r"^(.+?)(?:_\d+)?$",
-)
-Shot = tuple[colmap.Camera | None, colmap.View | None]
-
-
-def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Shot]:
-    """Camera and pose by photo's stem, and what is known of a photo that images.txt does not list."""
-    models = lenses.read(colmap.cameras) if lenses else {}
-    if lenses and (others := {camera.model for camera in models.values()} - {MODEL}):
-        raise Damaged(f"not the {MODEL} cameras of the distorted photos", ", ".join(sorted(others)), lenses.name)
-    views = poses.read(colmap.views) if poses else {}
-    listed: dict[str, Shot] = {PurePosixPath(name).stem: (models.get(v.camera), v) for name, v in views.items()}
-    return listed, (next(iter(models.values())) if len(models) == 1 else None, None)
-
-
-def pose(view: colmap.View) -> Array:
-    return cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))
 
 
 @dataclass(frozen=True)

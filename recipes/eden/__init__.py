@@ -9,11 +9,13 @@ from typing import Annotated, Literal
 from prep import fields
 from prep.errors import Damaged
 from prep.fields import Field, Sample
-from prep.formats import eden, images, mat
+from prep.formats import images, mat
 from prep.geometry import cameras
 from prep.geometry.curves import Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
 from prep.source import File, Source
+
+from . import modalities
 
 LAYERS = (fields.SHADING, fields.ALBEDO, fields.NORMALS)
 OPTIONAL = ("flow", "shading", "albedo", "normals", "segmentation", "instances", "camera")
@@ -45,8 +47,8 @@ class Eden(Recipe):
         Literal["none", "world-to-camera", "camera-to-world"], Option("What RT_L is, which EDEN does not document.")
     ] = "none"
 
-    def _pattern(self, role: str) -> eden.Pattern:
-        return eden.pattern(getattr(self, f"{role}_files"))
+    def _pattern(self, role: str) -> modalities.Pattern:
+        return modalities.pattern(getattr(self, f"{role}_files"))
 
     def _find(self, raw: Source, role: str) -> dict[str, File]:
         if not getattr(self, f"{role}_files"):
@@ -60,7 +62,9 @@ class Eden(Recipe):
         """The field at the precision of the first sound one among its first files."""
         for _, file in sorted(self._find(raw, field.name).items())[:20]:
             with contextlib.suppress(Damaged):
-                dtype = file.read(partial(eden.layer, variable=self._pattern(field.name).variable, channels=3)).dtype
+                dtype = file.read(
+                    partial(modalities.layer, variable=self._pattern(field.name).variable, channels=3)
+                ).dtype
                 return field if dtype == field.dtype else field.but(dtype=dtype.name, codec="shuffle")
         return field
 
@@ -81,7 +85,9 @@ class Eden(Recipe):
             yield Item(key, scene, split_by_scene(scene), {role: files.get(key) for role, files in found.items()})
 
     def convert(self, files: Files) -> Sample:
-        readers = {"depth": eden.depth, "flow": eden.flow} | {f.name: partial(eden.layer, channels=3) for f in LAYERS}
+        readers = {"depth": modalities.depth, "flow": modalities.flow} | {
+            f.name: partial(modalities.layer, channels=3) for f in LAYERS
+        }
         sample = {"rgb": files.read("photo", images.rgb)}
         for role in filter(files.__contains__, readers):
             sample[role] = files.read(role, partial(readers[role], variable=self._pattern(role).variable))

@@ -9,11 +9,13 @@ import numpy as np
 from prep import fields
 from prep.errors import PrepError, Unusable
 from prep.fields import Sample
-from prep.formats import floats, images, lsar, lsar_paths
+from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import File, Source
+
+from . import metadata, paths
 
 SKY_METRES = 500_000  # the renderer's far plane
 SPLITS = {"alps": "train", "andes": "test", "yosemite": "test", "nepal": "test"}
@@ -45,7 +47,7 @@ class Lsar(Recipe):
 
     def _found(self, raw: Source) -> tuple[bool, dict[str, dict[str, File]]]:
         """Whether the layout is the renderer's, and its files by role and id."""
-        rendered, pfm = lsar_paths.rendered(raw), lsar_paths.pfm(raw)
+        rendered, pfm = paths.rendered(raw), paths.pfm(raw)
         if self.release == "auto" and rendered["depth"] and pfm["depth"]:
             raise PrepError(
                 "--raw holds both of LandscapeAR's layouts, and one store cannot mix z-depth with ray distance. "
@@ -85,7 +87,7 @@ class Lsar(Recipe):
     def convert(self, files: Files) -> Sample:
         rendered = files.data
         if "properties" in files:
-            files.read("properties", lsar.check_above_ground)
+            files.read("properties", metadata.check_above_ground)
         distance = files.read("depth", floats.text_grid if rendered else floats.pfm)
         if distance.min() == distance.max():
             raise Unusable("depth is constant", file=files.name("depth"))
@@ -97,13 +99,15 @@ class Lsar(Recipe):
             if "render" in files:
                 sample["render"] = files.read("render", images.rgb)
             if "projection" in files:
-                sample["intrinsics"] = files.read("projection", lambda data: lsar.projection(data, size))
+                sample["intrinsics"] = files.read("projection", lambda data: metadata.projection(data, size))
             if "modelview" in files:
-                sample["pose"] = files.read("modelview", lsar.modelview)
+                sample["pose"] = files.read("modelview", metadata.modelview)
             return sample
         photo = files.read("photo", lambda data: framing.upright(images.rgb(data), images.orientation(data), sky))
         sample["rgb"], taken = resample.smooth(photo, size), resample.size_of(photo)
         if "info" in files and taken[1] >= taken[0]:  # for a portrait, which side the angle spans is not known
-            intrinsics = files.read("info", lambda data: cameras.from_field_of_view(lsar.field_of_view(data), taken))
+            intrinsics = files.read(
+                "info", lambda data: cameras.from_field_of_view(metadata.field_of_view(data), taken)
+            )
             sample["intrinsics"] = cameras.rescaled(intrinsics, taken, size)
         return sample

@@ -4,58 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import numpy as np
-
 from prep import fields
 from prep.errors import PrepError
-from prep.fields import Array, Sample, Size
-from prep.formats import images, text
-from prep.formats.kitti import DATE, PLACES, VAL_DRIVES, Calibration, describe_splits, split_of
-from prep.geometry import cameras
+from prep.fields import Sample
+from prep.formats import images
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
 from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip
-from prep.source import File, Source
+from prep.source import Source
 
-DRIVE = rf"({DATE}_drive_\d+_sync)"  # _extract drives are unrectified, and numbered differently
+from .._kitti.calibration import cropped_intrinsics, rectified_intrinsics
+from .._kitti.drives import DATE, DRIVE, PLACES, describe_splits, find, own_val, split_of
+
 SELECTION = "val_selection_cropped"
-
-
-def rectified(data: bytes, camera: str, size: Size) -> Array | None:
-    """The camera's intrinsics, if they are for images of this size. K_0x is for the unrectified ones."""
-    calibration = Calibration(data)
-    if calibration.size(f"S_rect_{camera}") != size:
-        return None
-    return cameras.checked(calibration.matrix(f"P_rect_{camera}", 3, 4)[:, :3])
-
-
-def cropped(data: bytes) -> Array:
-    return cameras.checked(np.reshape(text.all_numbers(data, 9), (3, 3)))
-
-
-def find(raw: Source, folder: str, stem: str, *suffixes: str) -> dict[str, File]:
-    """Files by lower-case key. Of several suffixes, the last wins."""
-    found = (raw.find(folder, rf"{stem}\.{suffix}") for suffix in suffixes)
-    return {key.lower(): file for files in found for key, file in files.items()}
-
-
-def own_val(raw: Source) -> set[str]:
-    """The drives, other than the official ones, whose depth the user keeps in a folder `val`. They stay held out."""
-
-    def under(folder: str, inside: bool) -> set[str]:
-        found = raw.find(rf"{folder}{DRIVE}/proj_depth/groundtruth/(image_0[23])", r"(\d+)\.png", inside=inside)
-        return {key.partition("/")[0].lower().removesuffix("_sync") for key in found}
-
-    others = under("val/", inside=False) - VAL_DRIVES
-    if not others or under("train/", inside=False):
-        return others
-    sure = others & under("val/", inside=True)
-    if unsure := others & under("", inside=True) - sure:
-        raise PrepError(
-            f"--raw is called val and holds {min(unsure)}, which is no official val drive. To hold such drives out, "
-            "give --raw the folder above. To split them as usual, rename the folder."
-        )
-    return sure
 
 
 @dataclass(frozen=True)
@@ -123,9 +84,9 @@ class Kitti(Recipe):
         depth = self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)
         sample = {"rgb": files.read("photo", images.rgb), "depth": depth}
         if "intrinsics" in files:
-            sample["intrinsics"] = files.read("intrinsics", cropped)
+            sample["intrinsics"] = files.read("intrinsics", cropped_intrinsics)
         elif "calibration" in files:
-            intrinsics = files.read("calibration", lambda data: rectified(data, files.data, size_of(depth)))
+            intrinsics = files.read("calibration", lambda data: rectified_intrinsics(data, files.data, size_of(depth)))
             files.count("frames without intrinsics, as the calibration is for another size", intrinsics is None)
             sample |= {} if intrinsics is None else {"intrinsics": intrinsics}
         return sample

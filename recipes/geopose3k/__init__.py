@@ -10,25 +10,15 @@ import numpy as np
 from prep import fields
 from prep.errors import Damaged, PrepError
 from prep.fields import Sample
-from prep.formats import floats, geopose3k, images, text
+from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import File, Source
+from prep.source import Source
+
+from . import metadata
 
 LISTS = r"geoPose3K_final_(train|val|test)\.txt"
-
-
-def official_splits(lists: dict[str, File]) -> dict[str, str]:
-    """Split by sample name, with _ for the colons that copies unpacked on Windows have lost."""
-    splits: dict[str, str] = {}
-    for split, file in lists.items():
-        for _, name in file.read(lambda data: list(text.lines(data))):
-            if splits.setdefault(name.replace(":", "_"), split.lower()) != split.lower():
-                raise PrepError(
-                    f"{name} is in two of GeoPose3K's split lists. Remove it from one, such as {file.place}."
-                )
-    return splits
 
 
 @dataclass(frozen=True)
@@ -77,7 +67,7 @@ class GeoPose3K(Recipe):
         else:
             found["photo"] = warped
         lists = raw.find("", LISTS)
-        splits = official_splits(lists)
+        splits = metadata.official_splits(lists)
         if not lists:
             yield Note("No geoPose3K_final_{train,val,test}.txt was found, so there are no official splits.")
         if self.projection == "pinhole" and (others := warped.keys() - found["depth"].keys()):
@@ -110,6 +100,6 @@ class GeoPose3K(Recipe):
                 raise Damaged("render and depth differ in shape", file=files.name("render"))
             sample["render"] = resample.smooth(render, size)
         if "camera" in files:
-            intrinsics, sample["pose"] = files.read("camera", lambda data: geopose3k.camera(data, taken))
+            intrinsics, sample["pose"] = files.read("camera", lambda data: metadata.camera(data, taken))
             sample["intrinsics"] = cameras.rescaled(intrinsics, taken, size)
         return sample

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from prep import fields
 from prep.errors import Damaged
 from prep.fields import Sample
-from prep.formats import diw, images
+from prep.formats import images
 from prep.geometry import ordinal
 from prep.recipe import Dataset, Files, Item, Note, Recipe, Skip
 from prep.source import File, Source
 
+from . import annotations
 
-def annotations(raw: Source) -> dict[str, File]:
+
+def csv_files(raw: Source) -> dict[str, File]:
     """The CSV files by part, with the most held-out first."""
     found = {part: raw.find("", rf"DIW_{part}\.csv") for part in ("test", "val", "train", "train_val")}
     return {part: files[""] for part, files in found.items() if files}
@@ -33,19 +35,19 @@ class Diw(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB_FILE.but(step=1 << 17, most=1 << 23), fields.PAIRS, fields.ORDINAL)
-        undivided = annotations(raw).keys() - {"test"} == {"train_val"}
+        undivided = csv_files(raw).keys() - {"test"} == {"train_val"}
         splits = "official lists, with all of DIW_train_val as train" if undivided else "official lists"
         return Dataset(stored, None, tile=(512, 512), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
-        lists = annotations(raw)
+        lists = csv_files(raw)
         if lists.keys() - {"test"} == {"train_val"}:
             yield Note("No DIW_train.csv or DIW_val.csv was found, so all of DIW_train_val is train.")
         # DIW_train_val.csv repeats the records of its two parts.
         whole = lists.pop("train_val", None)
-        parts = {split: (file.name, file.read(diw.records)) for split, file in lists.items()}
+        parts = {split: (file.name, file.read(annotations.records)) for split, file in lists.items()}
         if whole:
-            rest = whole.read(diw.records)
+            rest = whole.read(annotations.records)
             for _, records in parts.values():
                 for stem in records:
                     rest.pop(stem, None)
@@ -74,7 +76,7 @@ class Diw(Recipe):
             raise Damaged("path without a relation", file=listing)
         photo, size = files.read("photo", lambda data: (images.kept(data), images.size(data)))
         try:
-            pairs = diw.pairs(relations, size)
+            pairs = annotations.pairs(relations, size)
         except Damaged as error:
             raise Damaged(error.reason, f"{error.detail}, in {listing}", files.name("photo")) from None
         ranks, contradictions = ordinal.ranked(pairs, size)

@@ -1,11 +1,12 @@
-"""GeoPose3K's info.txt."""
+"""GeoPose3K's text files: each sample's info.txt, and the split lists."""
 
 import math
 
-from prep.errors import Damaged
+from prep.errors import Damaged, PrepError
 from prep.fields import Array, Size
 from prep.formats import text
 from prep.geometry import cameras
+from prep.source import File
 
 
 def camera(data: bytes, size: Size) -> tuple[Array, Array]:
@@ -17,3 +18,15 @@ def camera(data: bytes, size: Size) -> tuple[Array, Array]:
     latitude, longitude, elevation, view = (text.numbers(row, line, 1)[0] for line, row in rows[1:])
     rotation = cameras.looking(1.5 * math.pi - yaw, pitch, roll)  # yaw 0 faces west, and grows counter-clockwise
     return cameras.from_field_of_view(view, size), cameras.on_earth(latitude, longitude, elevation, rotation)
+
+
+def official_splits(lists: dict[str, File]) -> dict[str, str]:
+    """Split by sample name, with _ for the colons that copies unpacked on Windows have lost."""
+    splits: dict[str, str] = {}
+    for split, file in lists.items():
+        for _, name in file.read(lambda data: list(text.lines(data))):
+            if splits.setdefault(name.replace(":", "_"), split.lower()) != split.lower():
+                raise PrepError(
+                    f"{name} is in two of GeoPose3K's split lists. Remove it from one, such as {file.place}."
+                )
+    return splits

@@ -1,0 +1,45 @@
+"""What is known of an ETH3D scene besides its images: its place, and its cameras from the COLMAP files."""
+
+from pathlib import PurePosixPath
+
+from prep.errors import Damaged
+from prep.fields import Array
+from prep.formats import colmap
+from prep.geometry import cameras
+from prep.places import Places
+from prep.source import File
+
+MODEL = "THIN_PRISM_FISHEYE"
+PLACES = Places(
+    {
+        "train": (
+            "courtyard",
+            "delivery_area",
+            "electro",
+            "facade",
+            "forest",
+            "kicker",
+            "pipes",
+            "terrace",
+            "terrains",
+        ),
+        "val": ("meadow", "office"),
+        "test": ("playground", "relief"),
+    },
+    pattern=r"^(.+?)(?:_\d+)?$",
+)
+Shot = tuple[colmap.Camera | None, colmap.View | None]
+
+
+def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Shot]:
+    """Camera and pose by photo's stem, and what is known of a photo that images.txt does not list."""
+    models = lenses.read(colmap.cameras) if lenses else {}
+    if lenses and (others := {camera.model for camera in models.values()} - {MODEL}):
+        raise Damaged(f"not the {MODEL} cameras of the distorted photos", ", ".join(sorted(others)), lenses.name)
+    views = poses.read(colmap.views) if poses else {}
+    listed: dict[str, Shot] = {PurePosixPath(name).stem: (models.get(v.camera), v) for name, v in views.items()}
+    return listed, (next(iter(models.values())) if len(models) == 1 else None, None)
+
+
+def pose(view: colmap.View) -> Array:
+    return cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))
