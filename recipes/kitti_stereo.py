@@ -13,10 +13,10 @@ from prep.geometry.curves import Depth
 from prep.geometry.resample import size_of
 from prep.geometry.undistort import undistorted
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
-from prep.source import Source
+from prep.source import Source, join
 
 from ._kitti.calibration import rectified_rig, unrectified_rig
-from ._kitti.drives import DATE, PLACES, describe_splits, find, own_val, split_of
+from ._kitti.drives import DATE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
 
 PAIRS = {"colour": ("02", "03"), "grey": ("00", "01")}
 MOST_KEYPOINTS = fields.MATCHES.most - 192  # SIFT also keeps the points that tie with its last
@@ -51,42 +51,40 @@ class KittiStereo(Recipe):
     def describe(self, raw: Source) -> Dataset:
         stereo = (field for field in fields.STEREO if self.keypoints or field != fields.MATCHES)
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *stereo)
-        splits = f"{describe_splits(own_val(raw))}, and Stereo 2015 by its drives"
+        splits = f"{describe_splits(raw.cached(own_val_drives))}, and Stereo 2015 by its drives"
         tile = (512, 1392) if raw.find(r"([^/]+_extract/image_0\d)/data", r"(\d+)\.png") else (376, 1242)
         return Dataset(stored, Depth(self.scale), tile, (1024, 2784), splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         folder = rf"({DATE}_drive_\d+_(?:sync|extract))"
-        lefts, rights = (find(raw, f"{folder}/image_{c}/data", r"(\d+)", "jpe?g", "png") for c in PAIRS[self.cameras])
-        days, held_out = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt"), own_val(raw)
-        for key, photo in (rights | lefts).items():
+        lefts, rights = (raw_photos(raw, f"{folder}/image_{camera}") for camera in PAIRS[self.cameras])
+        days, held_out = calibrations_by_day(raw), raw.cached(own_val_drives)
+        for key, files in join({"left photo": lefts, "right photo": rights}):
             drive, _, kind = key.partition("/")[0].rpartition("_")
             if not (calibration := days.get(key[:10])):
                 yield Note(f"The pairs of {key[:10]} have no cameras and no F. Download {key[:10]}_calib.zip.")
                 if kind == "extract":
-                    yield Skip(key, "no calibration to undistort it with", photo.name)
+                    yield Skip(key, "no calibration to undistort it with", (lefts.get(key) or rights[key]).name)
                     continue
             # One name for both forms of a drive, and the one that the recipe `kitti` gives it.
             scene = f"{drive}_sync"
-            files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
-            yield Item(key, scene, split_of(drive, more_val=held_out), files, kind)
+            yield Item(key, scene, split_of(drive, more_val=held_out), files | {"calibration": calibration}, kind)
         if self.cameras == "colour":
             yield from self._scan_2015(raw, held_out)
 
     def _scan_2015(self, raw: Source, held_out: set[str]) -> Iterator[Item | Note]:
-        lefts, rights, maps = (
-            find(raw, f"(training|testing)/{folder}", r"(\d{6}_1[01])", "png")
-            for folder in ("image_2", "image_3", "disp_occ_0")
-        )
-        calibrations = find(raw, "(training|testing)/calib_cam_to_cam", r"(\d{6})", "txt")
-        for key in lefts | rights | maps:
+        found = {
+            role: raw.find(f"(training|testing)/{folder}", r"(\d{6}_1[01])\.png", key=str.lower)
+            for role, folder in (("left photo", "image_2"), ("right photo", "image_3"), ("disparity", "disp_occ_0"))
+        }
+        calibrations = raw.find("(training|testing)/calib_cam_to_cam", r"(\d{6})\.txt", key=str.lower)
+        for key, files in join(found):
             scene = key[:-3]
             if not (calibration := calibrations.get(scene)):
                 yield Note("Stereo 2015 has no depth and no F without data_scene_flow_calib.zip. Download it.")
-            files = {"left photo": lefts.get(key), "right photo": rights.get(key), "calibration": calibration}
-            drive = PLACES.of(scene.lower()).removesuffix("_sync")
-            split = split_of(drive, more_val=held_out) if key.lower().startswith("training") else "test"
-            yield Item(key, scene, split, files | {"disparity": maps.get(key)}, "sync")
+            drive = PLACES.of(scene).removesuffix("_sync")
+            split = split_of(drive, more_val=held_out) if key.startswith("training") else "test"
+            yield Item(key, scene, split, files | {"calibration": calibration}, "sync")
 
     def convert(self, files: Files) -> Sample:
         left, right = (files.read(role, images.rgb) for role in self.needs)

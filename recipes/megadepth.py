@@ -14,7 +14,7 @@ from prep.formats import hdf5, images
 from prep.geometry.curves import Curve, Depth, known
 from prep.places import BY_PLACE, SPLITS, Places
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import Source
+from prep.source import File, Source, join
 
 SMALLEST = 1e-8  # the authors' bound for a valid depth
 FEW = 10  # a reconstruction has far more distinct values, and a map of numbered blobs does not
@@ -42,6 +42,12 @@ def held_out_by_photos(keys: Iterable[str]) -> dict[str, str]:
     return {place: split for place, split in sorted(splits.items()) if split != PLACES.split(place)}
 
 
+def depth_maps(raw: Source) -> tuple[dict[str, File], dict[str, str]]:
+    """The maps by key, and the places that their shared photos move to another split."""
+    maps = raw.find(f"{DENSE}/depths", r"(.+)\.h5")
+    return maps, held_out_by_photos(maps)
+
+
 @dataclass(frozen=True)
 class MegaDepth(Recipe):
     """MegaDepth: Internet photos of landmarks, with reconstructed relative depth or near and far regions.
@@ -63,18 +69,16 @@ class MegaDepth(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB_FILE, fields.DEPTH, fields.DENSE_ORDINAL)
-        moved = held_out_by_photos(raw.find(f"{DENSE}/depths", r"(.+)\.h5"))
+        _, moved = raw.cached(depth_maps)
         splits = BY_PLACE + "".join(f", {place} as {split}" for place, split in moved.items())
         return Dataset(stored, Depth(self.scale, unit="relative"), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
-        photos = raw.find(f"{DENSE}/imgs", r"(.+)\.png") | raw.find(f"{DENSE}/imgs", r"(.+)\.jpe?g")
-        maps = raw.find(f"{DENSE}/depths", r"(.+)\.h5")
-        moved = held_out_by_photos(maps)
+        photos = raw.find(f"{DENSE}/imgs", r"(.+)\.jpe?g", r"(.+)\.png")
+        maps, moved = raw.cached(depth_maps)
         yield from (Note(f"{place} shares photos with a {to} scene, so it is {to}.") for place, to in moved.items())
-        for key in maps | photos:
+        for key, files in join({"depth": maps, "photo": photos}):
             scene, number, stem = key.split("/")
-            files = {"photo": photos.get(key), "depth": maps.get(key)}
             split = moved.get(PLACES.of(scene)) or PLACES.split(scene)
             yield Item(f"{scene}/dense{number}/{stem}", scene, split, files)
 

@@ -56,7 +56,7 @@ class Nyu(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         info = {}
-        if main := main_file(raw):
+        if main := raw.cached(main_file):
             with main.open() as stream, hdf5.opened(stream) as file:
                 info = {"classes": ["unlabelled", *file.strings("names")]} if "names" in file else {}
         depth = fields.DEPTH if self.depth == "depths" else fields.SENSOR_DEPTH
@@ -64,7 +64,7 @@ class Nyu(Recipe):
         return Dataset(stored, Depth(self.scale), FRAME, FRAME, "official splits.mat", info)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip]:
-        if not (main := main_file(raw)):
+        if not (main := raw.cached(main_file)):
             return
         if not (lists := raw.find("", r"splits\.mat")):
             raise PrepError(f"splits.mat was not found. It is a download of its own: put it beside {main.place}.")

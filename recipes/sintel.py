@@ -11,7 +11,7 @@ from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth, known
 from prep.places import BY_PLACE, Places
 from prep.recipe import Dataset, Files, Item, Option, Recipe
-from prep.source import File, Source
+from prep.source import File, Source, join
 
 SKY_METRES = 1e7  # the files mark sky with 1e11, and real geometry does pass 100 m
 PARTS = {
@@ -60,21 +60,18 @@ class Sintel(Recipe):
     def scan(self, raw: Source) -> Iterator[Item]:
         def find(role: str, above: str) -> dict[str, File]:
             folder, suffix = PARTS[role]
-            files = raw.find(rf"{above}{folder}/([^/]+)", rf"(frame_\d+)\.{suffix}")
-            return {key.lower(): file for key, file in files.items()}
+            return raw.find(rf"{above}{folder}/([^/]+)", rf"(frame_\d+)\.{suffix}", key=str.lower)
 
-        found = {role: find(role, "(?<!/test/)") for role in PARTS}
         # The download's test part has no depth. A folder `test` that has some is the user's own, and is read.
         own = {key.partition("/")[0] for key in find("depth", "(?<=/test/)")}
-        for role, files in found.items():
-            files |= {
-                key: file
-                for key, file in find(role, "(?<=/test/)").items()
-                if key not in files and key.partition("/")[0] in own
-            }
-        for key in found["photo"] | found["depth"]:
+        found = {
+            role: {key: file for key, file in find(role, "(?<=/test/)").items() if key.partition("/")[0] in own}
+            | find(role, "(?<!/test/)")
+            for role in PARTS
+        }
+        for key, files in join(found, "photo", "depth"):
             scene = key.partition("/")[0]
-            yield Item(key, scene, PLACES.split(scene), {role: files.get(key) for role, files in found.items()})
+            yield Item(key, scene, PLACES.split(scene), files)
 
     def convert(self, files: Files) -> Sample:
         metres = known(files.read("depth", floats.dpt))

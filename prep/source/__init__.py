@@ -1,6 +1,6 @@
 """The raw data: any number of folders and archives, seen as one tree."""
 
 from prep.source.file import File
-from prep.source.tree import Source
+from prep.source.tree import Source, join
 
-__all__ = ["File", "Source"]
+__all__ = ["File", "Source", "join"]

@@ -6,8 +6,8 @@ import re
 import unicodedata
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from prep.errors import Damaged, PrepError
 from prep.locations import Location, absolute, change_token, is_url, remote
@@ -17,6 +17,7 @@ from prep.source.file import File, differing
 from prep.source.listing import MustUnpack
 from prep.source.scratch import Allowance, Scratch
 
+T = TypeVar("T")
 _STORE = re.compile(r"\.(zarr|prep-[a-z]+)$")
 
 
@@ -78,6 +79,7 @@ class Source:
         self._folders_of: dict[str, set[str]] = {}
         self._inner: dict[str, list[Inner]] = defaultdict(list)
         self._matched: set[str] = set()
+        self._cache: dict[object, Any] = {}
         for root in self.roots:
             self._enter(root)
 
@@ -182,13 +184,28 @@ class Source:
                     folders.add(folder)
             self._folders_of[file.path] = {self._folder(folder, above) for folder in folders}
 
-    def find(self, folder: str, name: str, *, inside: bool = False) -> dict[str, File]:
+    def find(
+        self, folder: str, name: str, *fallbacks: str, key: Callable[[str], str] = str, inside: bool = False
+    ) -> dict[str, File]:
         """The files whose folder ends with one regular expression and whose name is another, in any letter case.
 
         A file's key is the groups of both, joined by "/". So `find(r"depth/([^/]+)", r"(\\d+)\\.png")` and
-        `find(r"rgb/([^/]+)", r"(\\d+)\\.jpg")` give partners one key, such as "garden/0012".
-        With `inside`, all of `folder` must lie inside a `--raw` path, whose own name does not count.
+        `find(r"rgb/([^/]+)", r"(\\d+)\\.jpg")` give partners one key, such as "garden/0012". `key` rewrites each key:
+        `str.lower` joins partners whose names differ in case. `fallbacks` are further names, best first, each for
+        the keys that no earlier name has. With `inside`, all of `folder` must lie inside a `--raw` path, whose own
+        name does not count.
         """
+        worst_first = (self._matching(folder, each, inside) for each in reversed((name, *fallbacks)))
+        return {key(groups): file for files in worst_first for groups, file in files.items()}
+
+    def cached(self, function: Callable[["Source"], T]) -> T:
+        """`function(self)`, computed once, for what a recipe's `scan` and `describe` both need. Do not modify it."""
+        if function not in self._cache:
+            self._cache[function] = function(self)
+        result: T = self._cache[function]
+        return result
+
+    def _matching(self, folder: str, name: str, inside: bool) -> dict[str, File]:
         self._open_archives()
         folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
         names = re.compile(name, re.IGNORECASE)
@@ -237,6 +254,15 @@ class Source:
         counts = ", ".join(f"{count:,} {suffix}" for suffix, count in suffixes.most_common(5))
         examples = sorted(paths)[:: -(-len(paths) // 3)]
         return "\n  ".join([f"{len(paths):,} files ({counts}), such as", *map(_spelt, examples)])
+
+
+def join(found: Mapping[str, Mapping[str, File]], *by: str) -> Iterator[tuple[str, dict[str, File | None]]]:
+    """Join what `Source.find` gave for each role: each key with its files by role, None where one is missing.
+
+    The keys are those that any of the roles `by` has. Without `by`, those of all roles.
+    """
+    for key in dict.fromkeys(key for role in by or found for key in found[role]):
+        yield key, {role: files.get(key) for role, files in found.items()}
 
 
 def _merged(first: File, second: File) -> File:

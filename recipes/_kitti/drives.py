@@ -72,7 +72,7 @@ def describe_splits(more_val: Collection[str], eigen: bool = True) -> str:
     return val + (", with the Eigen test drives as test" if eigen else "")
 
 
-def own_val(raw: Source) -> set[str]:
+def own_val_drives(raw: Source) -> set[str]:
     """The drives, other than the official ones, whose depth the user keeps in a folder `val`. They stay held out."""
 
     def under(folder: str, inside: bool) -> set[str]:
@@ -91,7 +91,10 @@ def own_val(raw: Source) -> set[str]:
     return sure
 
 
-def find(raw: Source, folder: str, stem: str, *suffixes: str) -> dict[str, File]:
-    """Files by lower-case key. Of several suffixes, the last wins."""
-    found = (raw.find(folder, rf"{stem}\.{suffix}") for suffix in suffixes)
-    return {key.lower(): file for files in found for key, file in files.items()}
+def calibrations_by_day(raw: Source) -> dict[str, File]:
+    return raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
+
+
+def raw_photos(raw: Source, camera_folder: str) -> dict[str, File]:
+    """The photos of raw drives, by the groups of `camera_folder` and the frame's number."""
+    return raw.find(f"{camera_folder}/data", r"(\d+)\.png", r"(\d+)\.jpe?g", key=str.lower)

@@ -35,12 +35,12 @@ class Diw(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB_FILE.but(step=1 << 17, most=1 << 23), fields.PAIRS, fields.ORDINAL)
-        undivided = csv_files(raw).keys() - {"test"} == {"train_val"}
+        undivided = raw.cached(csv_files).keys() - {"test"} == {"train_val"}
         splits = "official lists, with all of DIW_train_val as train" if undivided else "official lists"
         return Dataset(stored, None, tile=(512, 512), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
-        lists = csv_files(raw)
+        lists = dict(raw.cached(csv_files))
         if lists.keys() - {"test"} == {"train_val"}:
             yield Note("No DIW_train.csv or DIW_val.csv was found, so all of DIW_train_val is train.")
         # DIW_train_val.csv repeats the records of its two parts.
@@ -52,8 +52,7 @@ class Diw(Recipe):
                 for stem in records:
                     rest.pop(stem, None)
             parts["unlisted" if "train" in parts else "train"] = whole.name, rest
-        photos = {folder: raw.find(f"DIW_{folder}", r"(.+)\.thumb") for folder in ("train_val", "test")}
-        photos = {folder: {stem.lower(): file for stem, file in files.items()} for folder, files in photos.items()}
+        photos = {part: raw.find(f"DIW_{part}", r"(.+)\.thumb", key=str.lower) for part in ("train_val", "test")}
         shared = 0
         while parts:
             split = next(iter(parts))

@@ -13,7 +13,7 @@ from prep.formats import images, mat
 from prep.geometry import cameras
 from prep.geometry.curves import Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
-from prep.source import File, Source
+from prep.source import File, Source, join
 
 from . import modalities
 
@@ -54,9 +54,8 @@ class Eden(Recipe):
         if not getattr(self, f"{role}_files"):
             return {}
         folder, endings, _ = self._pattern(role)
-        found = (raw.find(rf"{folder}/([^/]+)/([^/]+)", rf"([a-z]_\d+){ending}") for ending in endings)
-        parts = ((key.split("/"), file) for files in found for key, file in files.items())
-        return {f"{scene}/{light.lower()}/{frame.upper()}": file for (scene, light, frame), file in parts}
+        names = (rf"([a-z]_\d+){ending}" for ending in endings)
+        return raw.find(rf"{folder}/([^/]+)/([^/]+)", *names, key=modalities.sample_id)
 
     def _typed(self, raw: Source, field: Field) -> Field:
         """The field at the precision of the first sound one among its first files."""
@@ -80,9 +79,10 @@ class Eden(Recipe):
         yield Note(f"Optional modalities found: {present}. Not found: {absent}. See --flow-files and its like.")
         if found["camera"] and self.pose == "none":
             yield Note("Poses are left out, as EDEN does not say which way RT_L maps. --pose stores them.")
-        for key in found["depth"] | found["photo"]:
+        for key, files in join(found, "depth", "photo"):
             scene = key.partition("/")[0]
-            yield Item(key, scene, split_by_scene(scene), {role: files.get(key) for role, files in found.items()})
+            # No `time`: each light and camera of a garden numbers its own frames, and they are not known to be in step.
+            yield Item(key, scene, split_by_scene(scene), files)
 
     def convert(self, files: Files) -> Sample:
         readers = {"depth": modalities.depth, "flow": modalities.flow} | {

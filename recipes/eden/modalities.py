@@ -13,7 +13,7 @@ _PATTERN = re.compile(r"([^*:]+?)(?:/\*([^*/:]+))?(?::(\w+))?")
 
 
 class Pattern(NamedTuple):
-    """Regular expressions for a modality's folder and for what follows the frame's name, best last."""
+    """Regular expressions for a modality's folder and for what follows the frame's name, best first."""
 
     folder: str
     endings: list[str]
@@ -25,8 +25,14 @@ def pattern(text: str) -> Pattern:
     if not (match := _PATTERN.fullmatch(text)):
         raise PrepError(f"Cannot read the pattern {text!r}. Write it like Flow, Flow/*_L.mat or Flow/*_L.mat:Vector.")
     folders = "|".join(map(re.escape, match[1].split("|")))
-    endings = [re.escape(match[2])] if match[2] else [rf"{e}\.{s}" for s in ("png", "flo", "mat") for e in ("", "_L")]
+    endings = [re.escape(match[2])] if match[2] else [rf"{e}\.{s}" for s in ("mat", "flo", "png") for e in ("_L", "")]
     return Pattern(f"(?:{folders})(?:[-_ ]samples?)?", endings, match[3] or "")
+
+
+def sample_id(key: str) -> str:
+    """<scene>/<light>/<frame> in the letter case of the download."""
+    scene, light, frame = key.split("/")
+    return f"{scene}/{light.lower()}/{frame.upper()}"
 
 
 def depth(data: bytes, variable: str) -> Array:

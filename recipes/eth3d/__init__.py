@@ -15,7 +15,7 @@ from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
 from prep.places import BY_PLACE
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import Source
+from prep.source import Source, join
 
 from .metadata import MODEL, PLACES, pose, shots
 
@@ -55,18 +55,16 @@ class Eth3d(Recipe):
         lenses, poses = (raw.find("([^/]+)/dslr_calibration_jpg", rf"{name}\.txt") for name in ("cameras", "images"))
         if maps.keys() - photos.keys() and raw.find("([^/]+)/images/dslr_images_undistorted", r"(.+)\.jpe?g"):
             yield Note("The undistorted photos do not fit the depth maps. Download <scene>_dslr_jpg.7z.")
-        keys = maps | photos
-        scenes = {key.partition("/")[0] for key in keys}
+        scenes = {key.partition("/")[0] for key in maps | photos}
         calibration = {scene: shots(lenses.get(scene), poses.get(scene)) for scene in sorted(scenes)}
-        for key in keys:
+        for key, files in join({"depth": maps, "photo": photos}):
             scene, stem = key.split("/")
             listed, unlisted = calibration[scene]
-            files = {"photo": photos.get(key), "depth": maps.get(key)}
             yield Item(key, scene, PLACES.split(scene), files, listed.get(stem, unlisted))
         pairs = {role: raw.find(TWO_VIEW, name) for role, name in (PAIR_FILES | {"poses": "images.txt"}).items()}
-        for key in pairs["photo"] | pairs["depth"]:
+        for key, files in join(pairs, "photo", "depth"):
             scene = key.rpartition("_")[0]  # the same place as in the high-resolution scene of that name
-            yield Item(f"{key}/im0", scene, PLACES.split(scene), {r: found.get(key) for r, found in pairs.items()})
+            yield Item(f"{key}/im0", scene, PLACES.split(scene), files)
 
     def _convert_pair(self, files: Files) -> Sample:
         if "calibration" not in files:

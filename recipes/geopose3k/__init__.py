@@ -14,7 +14,7 @@ from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import Source
+from prep.source import Source, join
 
 from . import metadata
 
@@ -56,25 +56,25 @@ class GeoPose3K(Recipe):
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         maps = f"([^/]+)/{self.projection}"
+        originals = raw.find("([^/]+)", r"photo\.jpe?g", r"photo\.png")
+        warped = raw.find("([^/]+)/cyl", r"photo_crop\.jpe?g")
         found = {
-            "depth": raw.find(maps, r"distance_crop\.pfm\.gz") | raw.find(maps, r"distance_crop\.pfm"),
+            "depth": raw.find(maps, r"distance_crop\.pfm", r"distance_crop\.pfm\.gz"),
             "render": raw.find(maps, rf"pano_crop_0*{self.hour}\.jpe?g"),
         }
-        originals = raw.find("([^/]+)", r"photo\.png") | raw.find("([^/]+)", r"photo\.jpe?g")
-        warped = raw.find("([^/]+)/cyl", r"photo_crop\.jpe?g")
         if self.projection == "pinhole":
-            found |= {"photo": originals, "camera": raw.find("([^/]+)", r"info\.txt")}
+            found |= {"photo": originals, "other photo": warped, "camera": raw.find("([^/]+)", r"info\.txt")}
         else:
-            found["photo"] = warped
+            found |= {"photo": warped, "other photo": originals}
         lists = raw.find("", LISTS)
         splits = metadata.official_splits(lists)
         if not lists:
             yield Note("No geoPose3K_final_{train,val,test}.txt was found, so there are no official splits.")
         if self.projection == "pinhole" and (others := warped.keys() - found["depth"].keys()):
             yield Note(f"{len(others):,} sample(s) have a cyl photo but no pinhole map. See --projection cyl.")
-        for name in found["depth"] | originals | warped:
-            split = splits.get(name.replace(":", "_")) if lists else "train"
-            yield Item(name, name, split, {role: files.get(name) for role, files in found.items()})
+        for name, files in join(found, "depth", "photo", "other photo"):
+            del files["other photo"]  # it only shows that a sample exists, so that skipping it is reported
+            yield Item(name, name, splits.get(name.replace(":", "_")) if lists else "train", files)
 
     def convert(self, files: Files) -> Sample:
         distance = files.read("depth", floats.pfm)

@@ -11,10 +11,10 @@ from prep.formats import images
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
 from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip
-from prep.source import Source
+from prep.source import Source, join
 
 from .._kitti.calibration import cropped_intrinsics, rectified_intrinsics
-from .._kitti.drives import DATE, DRIVE, PLACES, describe_splits, find, own_val, split_of
+from .._kitti.drives import DRIVE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
 
 SELECTION = "val_selection_cropped"
 
@@ -44,37 +44,37 @@ class Kitti(Recipe):
         return Curve("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
-        splits = describe_splits(own_val(raw), self.protocol == "eigen")
+        splits = describe_splits(raw.cached(own_val_drives), self.protocol == "eigen")
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS)
         return Dataset(stored, Depth(self.scale), (376, 1242), (752, 2484), splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip]:
         maps, official = {}, dict[str, str]()
         folder = rf"(?:(train|val)/)?{DRIVE}/proj_depth/groundtruth/image_(0[23])"
-        for key, file in find(raw, folder, r"(\d+)", "png").items():
+        for key, file in raw.find(folder, r"(\d+)\.png", key=str.lower).items():
             *split, drive, camera, frame = key.split("/")
             if split and official.setdefault(drive, split[0]) != split[0]:
                 raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
             maps[f"{drive}/{camera}/{frame}"] = file
-        held_out = own_val(raw)
-        photos = find(raw, rf"{DRIVE}/image_(0[23])/data", r"(\d+)", "jpe?g", "png")
-        days = raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
-        for key in maps | photos:
+        held_out, days = raw.cached(own_val_drives), calibrations_by_day(raw)
+        photos = raw_photos(raw, rf"{DRIVE}/image_(0[23])")
+        for key, files in join({"depth": maps, "photo": photos}):
             drive, camera, frame = key.split("/")
-            if key not in maps:
-                yield Skip(f"{drive}/image_{camera}/{frame}", "no registered depth", photos[key].name)
+            id = f"{drive}/image_{camera}/{frame}"
+            if not files["depth"]:
+                yield Skip(id, "no registered depth", photos[key].name)
                 continue
-            files = {"photo": photos.get(key), "depth": maps[key], "calibration": days.get(drive[:10])}
-            yield Item(f"{drive}/image_{camera}/{frame}", drive, self._split(drive, held_out), files, camera)
+            files["calibration"] = days.get(drive[:10])
+            yield Item(id, drive, self._split(drive, held_out), files, camera)
         name = rf"{DRIVE}_(?:image|groundtruth_depth)_(\d+)_image_(0[23])"
         selected = {
-            "photo": find(raw, f"{SELECTION}/image", name, "jpe?g", "png"),
-            "depth": find(raw, f"{SELECTION}/groundtruth_depth", name, "png"),
-            "intrinsics": find(raw, f"{SELECTION}/intrinsics", name, "txt"),
+            "photo": raw.find(f"{SELECTION}/image", rf"{name}\.png", rf"{name}\.jpe?g", key=str.lower),
+            "depth": raw.find(f"{SELECTION}/groundtruth_depth", rf"{name}\.png", key=str.lower),
+            "intrinsics": raw.find(f"{SELECTION}/intrinsics", rf"{name}\.txt", key=str.lower),
         }
-        for key in selected["depth"] | selected["photo"]:
+        for key, files in join(selected, "depth", "photo"):
             drive, frame, camera = key.split("/")
-            id, files = f"{SELECTION}/{drive}/image_{camera}/{frame}", {r: f.get(key) for r, f in selected.items()}
+            id = f"{SELECTION}/{drive}/image_{camera}/{frame}"
             yield Item(id, drive, self._split(drive, held_out), files)
 
     def _split(self, drive: str, held_out: set[str]) -> str:

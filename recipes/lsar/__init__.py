@@ -13,7 +13,7 @@ from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
-from prep.source import File, Source
+from prep.source import File, Source, join
 
 from . import metadata, paths
 
@@ -45,7 +45,7 @@ class Lsar(Recipe):
     def scale(self) -> Curve:
         return Curve(self.curve, self.near, self.far)
 
-    def _found(self, raw: Source) -> tuple[bool, dict[str, dict[str, File]]]:
+    def _layout(self, raw: Source) -> tuple[bool, dict[str, dict[str, File]]]:
         """Whether the layout is the renderer's, and its files by role and id."""
         rendered, pfm = paths.rendered(raw), paths.pfm(raw)
         if self.release == "auto" and rendered["depth"] and pfm["depth"]:
@@ -58,13 +58,13 @@ class Lsar(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.INTRINSICS)
-        if self._found(raw)[0]:
+        if raw.cached(self._layout)[0]:
             return Dataset((*stored, fields.RENDER, fields.POSE), Depth(self.scale, "z"), splits="official scenes")
         return Dataset(stored, Depth(self.scale, "ray"), largest=(8192, 8192), splits="none: all train")
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
-        rendered, found = self._found(raw)
-        originals = found.pop("original", {})
+        rendered, found = raw.cached(self._layout)
+        originals = found.get("original", {})
         if not found["depth"] and (photos := originals | found["photo"]):
             raise PrepError(
                 f"Found {len(photos):,} photos, such as {min(photos.values()).place}, but no depth. {RENDER}"
@@ -76,12 +76,12 @@ class Lsar(Recipe):
         splits = {scene: SPLITS.get(scene.lower().partition("_")[0]) for scene in sorted(scenes)}
         yield from (Note(f"{scene} has no official split, so it is train.") for scene in splits if not splits[scene])
         yield from (Skip(key, "not rendered", file.name) for key, file in originals.items() if key not in keys)
-        for key, file in keys.items():
+        for key, files in join(found, "depth", "photo"):
             scene, stem = key.split("/")
             if "_random_" in stem:
-                yield Skip(key, "displaced viewpoint, which does not match the photo", file.name)
+                yield Skip(key, "displaced viewpoint, which does not match the photo", keys[key].name)
             else:
-                files = {role: files.get(key) for role, files in found.items()}
+                files.pop("original", None)
                 yield Item(key, scene, splits[scene] or "train", files, rendered)
 
     def convert(self, files: Files) -> Sample:

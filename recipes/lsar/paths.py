@@ -1,5 +1,7 @@
 """Where the files of LandscapeAR's two layouts lie."""
 
+from functools import partial
+
 from prep.errors import PrepError
 from prep.source import File, Source
 
@@ -10,14 +12,13 @@ _OTHER = rf"/(?!{_OFFICIAL})[^/]+"
 # only if no folder in it could be one.
 _SURE = rf"(?:(?<!\A/)|(?!(?:yosemite|nepal)/(?!real$|export/))){_OFFICIAL}"
 _OUTPUT = f"(?:/export)?{_OTHER}"
-_DEPTHS = r"(.+)_texture_depth\.txt\.gz", r"(.+)_texture_depth\.txt"
+_DEPTHS = r"(.+)_texture_depth\.txt", r"(.+)_texture_depth\.txt\.gz"
 
 
 def _find(raw: Source, below: str, folder: str, *names: str, official: str = _OFFICIAL) -> dict[str, File]:
-    """The files of each scene's `folder` by id. Of several names, the last wins."""
+    """The files of each scene's `folder` by id. Of several names, the first wins."""
     scene = rf"(?:({official})(?:{_OTHER}){{0,4}}|(?!export/)([^/]+){below})"
-    found = (raw.find(scene + folder, name) for name in names)
-    return {key.replace("_publish/", "/"): file for files in found for key, file in files.items()}
+    return raw.find(scene + folder, *names, key=lambda key: key.replace("_publish/", "/"))
 
 
 def _depths(raw: Source) -> dict[str, File]:
@@ -33,23 +34,24 @@ def _depths(raw: Source) -> dict[str, File]:
 
 
 def rendered(raw: Source) -> dict[str, dict[str, File]]:
+    """The files of the renderer's layout, by role and id."""
     photo = r"(.+)(?<!_texture)(?<!_transparent)"
     return {
         "depth": _depths(raw),
-        "photo": _find(raw, _OUTPUT, "/real", rf"{photo}\.jpe?g", rf"{photo}\.png"),
-        "render": _find(raw, _OUTPUT, "/real", r"(.+)_texture\.jpe?g", r"(.+)_texture\.png"),
+        "photo": _find(raw, _OUTPUT, "/real", rf"{photo}\.png", rf"{photo}\.jpe?g"),
+        "render": _find(raw, _OUTPUT, "/real", r"(.+)_texture\.png", r"(.+)_texture\.jpe?g"),
         "projection": _find(raw, _OUTPUT, "/real", r"(.+)_projection\.txt"),
         "modelview": _find(raw, _OUTPUT, "/real", r"(.+)_modelview\.txt"),
         "properties": _find(raw, _OUTPUT, "", r"(.+)_properties\.txt"),
-        "original": _find(raw, "", "/photo", r"(.+)\.png", r"(.+)\.jpe?g"),
+        "original": _find(raw, "", "/photo", r"(.+)\.jpe?g", r"(.+)\.png"),
     }
 
 
 def pfm(raw: Source) -> dict[str, dict[str, File]]:
-    maps = "lsar_depths/lsar_([^/]+)/pinhole"
-    found = {
-        "depth": raw.find(maps, r"distance_crop\.pfm\.gz") | raw.find(maps, r"distance_crop\.pfm"),
-        "photo": raw.find("lsar_depths", r"(.+)\.png") | raw.find("lsar_depths", r"(.+)\.jpe?g"),
-        "info": raw.find("lsar_depths_metadata/([^/]+)", r"info\.txt"),
+    """The files of the PFM release, by role and id."""
+    find = partial(raw.find, key=lambda stem: f"lsar_depths/{stem}")
+    return {
+        "depth": find("lsar_depths/lsar_([^/]+)/pinhole", r"distance_crop\.pfm", r"distance_crop\.pfm\.gz"),
+        "photo": find("lsar_depths", r"(.+)\.jpe?g", r"(.+)\.png"),
+        "info": find("lsar_depths_metadata/([^/]+)", r"info\.txt"),
     }
-    return {role: {f"lsar_depths/{stem}": file for stem, file in files.items()} for role, files in found.items()}

@@ -15,9 +15,10 @@ import pytest
 
 import prep
 from prep.formats import hdf5
-from prep.source import File, Source
+from prep.source import File, Source, join
 from prep.source.scratch import Scratch
 from tests import toy
+from tests.recipes.support import listed
 from tests.support import flip_bit
 
 
@@ -164,3 +165,24 @@ def test_a_failing_disk_under_an_open_file_is_not_damage(tmp_path, monkeypatch):
         hdf5.opened(stream),
     ):
         pass
+
+
+def test_fallback_names_rewritten_keys_and_the_join():
+    raw = listed(["rgb/A.png", "rgb/a.jpg", "rgb/b.jpg", "depth/a.png", "depth/C.png", "sky/d.png"])
+    assert raw.find("rgb", name=r"(.)\.jpg").keys() == {"a", "b"}
+    found = {role: raw.find(role, r"(.)\.png", r"(.)\.jpg", key=str.lower) for role in ("rgb", "depth", "sky")}
+    names = {key: [file and file.name for file in files.values()] for key, files in join(found, "rgb", "depth")}
+    assert names == {
+        "a": ["rgb/A.png", "depth/a.png", None],
+        "b": ["rgb/b.jpg", None, None],
+        "c": [None, "depth/C.png", None],
+    }
+    assert dict(join(found)).keys() == {*"abcd"}
+
+
+def test_a_cached_result_is_computed_once_for_each_source():
+    calls = []
+    first, second = listed(["a.png"]), listed(["a.png"])
+    for raw in (first, first, second):
+        raw.cached(calls.append)
+    assert calls == [first, second]
