@@ -59,6 +59,7 @@ class KittiStereo(Recipe):
         folder = rf"({DATE}_drive_\d+_(?:sync|extract))"
         lefts, rights = (raw_photos(raw, f"{folder}/image_{camera}") for camera in PAIRS[self.cameras])
         days, held_out = calibrations_by_day(raw), raw.cached(own_val_drives)
+        synced = {key.partition("/")[0] for key in lefts.keys() & rights.keys() if "_sync/" in key}
         for key, files in join({"left photo": lefts, "right photo": rights}):
             drive, _, kind = key.partition("/")[0].rpartition("_")
             if not (calibration := days.get(key[:10])):
@@ -68,7 +69,9 @@ class KittiStereo(Recipe):
                     continue
             # One name for both forms of a drive, and the one that the recipe `kitti` gives it.
             scene = f"{drive}_sync"
-            yield Item(key, scene, split_of(drive, more_val=held_out), files | {"calibration": calibration}, kind)
+            # The two forms number their frames differently, so only one of them can give the scene's time.
+            time = None if kind == "extract" and scene in synced else float(key.partition("/")[2])
+            yield Item(key, scene, split_of(drive, more_val=held_out), files | {"calibration": calibration}, kind, time)
         if self.cameras == "colour":
             yield from self._scan_2015(raw, held_out)
 
@@ -84,7 +87,7 @@ class KittiStereo(Recipe):
                 yield Note("Stereo 2015 has no depth and no F without data_scene_flow_calib.zip. Download it.")
             drive = PLACES.of(scene).removesuffix("_sync")
             split = split_of(drive, more_val=held_out) if key.startswith("training") else "test"
-            yield Item(key, scene, split, files | {"calibration": calibration}, "sync")
+            yield Item(key, scene, split, files | {"calibration": calibration}, "sync", time=float(key[-2:]))
 
     def convert(self, files: Files) -> Sample:
         left, right = (files.read(role, images.rgb) for role in self.needs)

@@ -71,7 +71,7 @@ class Sintel(Recipe):
         }
         for key, files in join(found, "photo", "depth"):
             scene = key.partition("/")[0]
-            yield Item(key, scene, PLACES.split(scene), files)
+            yield Item(key, scene, PLACES.split(scene), files, time=float(key.rpartition("_")[2]))
 
     def convert(self, files: Files) -> Sample:
         metres = known(files.read("depth", floats.dpt))

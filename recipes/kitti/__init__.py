@@ -65,7 +65,7 @@ class Kitti(Recipe):
                 yield Skip(id, "no registered depth", photos[key].name)
                 continue
             files["calibration"] = days.get(drive[:10])
-            yield Item(id, drive, self._split(drive, held_out), files, camera)
+            yield Item(id, drive, self._split(drive, held_out), files, camera, time=float(frame))
         name = rf"{DRIVE}_(?:image|groundtruth_depth)_(\d+)_image_(0[23])"
         selected = {
             "photo": raw.find(f"{SELECTION}/image", rf"{name}\.png", rf"{name}\.jpe?g", key=str.lower),
@@ -75,7 +75,7 @@ class Kitti(Recipe):
         for key, files in join(selected, "depth", "photo"):
             drive, frame, camera = key.split("/")
             id = f"{SELECTION}/{drive}/image_{camera}/{frame}"
-            yield Item(id, drive, self._split(drive, held_out), files)
+            yield Item(id, drive, self._split(drive, held_out), files, time=float(frame))
 
     def _split(self, drive: str, held_out: set[str]) -> str:
         return split_of(drive.removesuffix("_sync"), self.protocol == "eigen", held_out)

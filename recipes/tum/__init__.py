@@ -99,7 +99,7 @@ class Tum(Recipe):
                 }
                 with tracks.get(sequence, listing).blamed():
                     data = (camera, track.at(stamp, self.max_pose_gap))
-                yield Item(f"{scene}/{spelt}", scene, PLACES.split(scene), files, data)
+                yield Item(f"{scene}/{spelt}", scene, PLACES.split(scene), files, data, time=stamp)
         if units and self.per_metre and self.per_metre not in units:
             raise PrepError(f"--raw holds only TUM's own sequences, with {PER_METRE} counts. Leave out --per-metre.")
 
