@@ -1,19 +1,20 @@
 """The recipe contract: which files make a sample, and how they become arrays."""
 
 import json
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import IO, Any, ClassVar, NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import xxhash
 
 from prep import usercode
 from prep.errors import PrepError
 from prep.fields import Array, Field, Sample, Size
-from prep.geometry.curves import Curve, Depth
+from prep.geometry.curves import RECIPE_SCALE, Curve, CurveName, Depth
 from prep.places import BY_SCENE, Places
 from prep.places import split_by_scene as split_by_scene
 from prep.source import File, Source
@@ -34,10 +35,19 @@ class Option(NamedTuple):
     help: str
 
 
+def curve_from_options(curve: CurveName | Literal["none"], near: float, far: float) -> Curve:
+    """The `Curve` of a recipe whose options have these names. If it is impossible, the error names their flags."""
+    try:
+        return Curve(curve, near, far)
+    except PrepError as error:
+        raise PrepError(re.sub(r"`(\w+)`", r"--\1", str(error))) from None
+
+
 @dataclass(frozen=True)
 class Dataset:
     """What a recipe will store, given the raw data at hand.
 
+    `depth` is `Depth()` for z in metres, or None if there is no depth. Its curve is the recipe's `scale`.
     Per-pixel arrays are cut into pieces of `tile`: the whole frame where all frames have about one size. No sample
     may exceed `largest`. `splits` says where the splits come from. `info` goes into the store and the manifest.
     """
@@ -183,13 +193,16 @@ class Recipe(ABC):
         return Curve()
 
     def described(self, raw: Source) -> Dataset:
-        """What `describe` gives, checked against `scale`."""
+        """What `describe` gives, with `scale` as the curve of its depth."""
         dataset = self.describe(raw)
-        if dataset.depth and dataset.depth.curve != self.scale:
+        if not (depth := dataset.depth):
+            return dataset
+        if depth.curve is not RECIPE_SCALE and depth.curve != self.scale:
             raise PrepError(
-                f"{self.name} describes its depth with another curve than its `scale`. Use Depth(self.scale)."
+                f"{self.name} describes its depth with another curve than its `scale`. "
+                "Return the curve from `scale`, and give Depth none."
             )
-        return dataset
+        return replace(dataset, depth=replace(depth, curve=self.scale))
 
     @abstractmethod
     def describe(self, raw: Source) -> Dataset: ...

@@ -53,7 +53,7 @@ class KittiStereo(Recipe):
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *stereo)
         splits = f"{describe_splits(raw.cached(own_val_drives))}, and Stereo 2015 by its drives"
         tile = (512, 1392) if raw.find(r"([^/]+_extract/image_0\d)/data", r"(\d+)\.png") else (376, 1242)
-        return Dataset(stored, Depth(self.scale), tile, (1024, 2784), splits)
+        return Dataset(stored, Depth(), tile, (1024, 2784), splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         folder = rf"({DATE}_drive_\d+_(?:sync|extract))"

@@ -13,7 +13,7 @@ from prep.fields import Array, Sample
 from prep.formats import hdf5, images
 from prep.geometry.curves import Curve, Depth, known
 from prep.places import BY_PLACE, SPLITS, Places
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import File, Source, join
 
 SMALLEST = 1e-8  # the authors' bound for a valid depth
@@ -65,13 +65,13 @@ class MegaDepth(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve("linear", self.near, self.far)
+        return curve_from_options("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB_FILE, fields.DEPTH, fields.DENSE_ORDINAL)
         _, moved = raw.cached(depth_maps)
         splits = BY_PLACE + "".join(f", {place} as {split}" for place, split in moved.items())
-        return Dataset(stored, Depth(self.scale, unit="relative"), splits=splits)
+        return Dataset(stored, Depth(unit="relative"), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         photos = raw.find(f"{DENSE}/imgs", r"(.+)\.jpe?g", r"(.+)\.png")

@@ -61,7 +61,7 @@ class Nyu(Recipe):
                 info = {"classes": ["unlabelled", *file.strings("names")]} if "names" in file else {}
         depth = fields.DEPTH if self.depth == "depths" else fields.SENSOR_DEPTH
         stored = (fields.RGB, depth, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
-        return Dataset(stored, Depth(self.scale), FRAME, FRAME, "official splits.mat", info)
+        return Dataset(stored, Depth(), FRAME, FRAME, "official splits.mat", info)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip]:
         if not (main := raw.cached(main_file)):

@@ -10,7 +10,7 @@ from prep.formats import floats, images
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth, known
 from prep.places import BY_PLACE, Places
-from prep.recipe import Dataset, Files, Item, Option, Recipe
+from prep.recipe import Dataset, Files, Item, Option, Recipe, curve_from_options
 from prep.source import File, Source, join
 
 SKY_METRES = 1e7  # the files mark sky with 1e11, and real geometry does pass 100 m
@@ -51,11 +51,11 @@ class Sintel(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve("linear", self.near, self.far)
+        return curve_from_options("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.SHADING, fields.FLOW, fields.INTRINSICS, fields.POSE)
-        return Dataset(stored, Depth(self.scale), tile=(436, 1024), largest=(1744, 4096), splits=BY_PLACE)
+        return Dataset(stored, Depth(), tile=(436, 1024), largest=(1744, 4096), splits=BY_PLACE)
 
     def scan(self, raw: Source) -> Iterator[Item]:
         def find(role: str, above: str) -> dict[str, File]:

@@ -27,11 +27,11 @@ class Curve:
 
     def __post_init__(self) -> None:
         if not 0 <= self.near < self.far:
-            raise PrepError(f"--near ({self.near:g}) must be 0 or more, and below --far ({self.far:g}).")
+            raise PrepError(f"`near` ({self.near:g}) must be 0 or more, and below `far` ({self.far:g}).")
         if self.name != "none" and math.isinf(self.far):
-            raise PrepError(f"--far must be finite, since the {self.name} curve maps it to 1.")
+            raise PrepError(f"`far` must be finite, since the {self.name} curve maps it to 1.")
         if self.name == "zbuffer" and self.near == 0:
-            raise PrepError("--curve zbuffer is constant at --near 0. Give --near above 0, or use --curve log.")
+            raise PrepError("`curve` zbuffer is constant at `near` 0. Give `near` above 0, or use `curve` log.")
 
     def encode(self, distance: npt.ArrayLike) -> Array:
         """The float32 target. NaN stays NaN, and everything else counts as valid."""
@@ -102,11 +102,15 @@ def known(distance: Array, above: float = 0.0, below: float = math.inf) -> Array
     return np.asarray(bits)
 
 
+RECIPE_SCALE = Curve()
+"""Stands for the recipe's `scale` in a `Depth` that names no curve. It is told from an equal curve by identity."""
+
+
 @dataclass(frozen=True)
 class Depth:
     """What a store's `depth` means: `kind` is "z" along the optical axis, or "ray" from the camera's centre."""
 
-    curve: Curve
+    curve: Curve = RECIPE_SCALE
     kind: Literal["z", "ray"] = "z"
     unit: Literal["metres", "relative"] = "metres"
 

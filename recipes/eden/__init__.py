@@ -71,7 +71,7 @@ class Eden(Recipe):
         stored = (fields.RGB, fields.DEPTH, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
         posed = () if self.pose == "none" else (fields.POSE,)
         layers = tuple(self._typed(raw, field) for field in LAYERS)
-        return Dataset(stored + layers + posed, Depth(self.scale), (480, 640), (960, 1280))
+        return Dataset(stored + layers + posed, Depth(), (480, 640), (960, 1280))
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         found = {role: self._find(raw, role) for role in ("photo", "depth", *OPTIONAL)}

@@ -14,7 +14,7 @@ from prep.geometry import cameras, matching
 from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
 from prep.places import BY_PLACE
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import Source, join
 
 from .metadata import MODEL, PLACES, pose, shots
@@ -40,13 +40,13 @@ class Eth3d(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve("none", self.near, self.far)
+        return curve_from_options("none", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
         stereo = fields.STEREO if raw.find(TWO_VIEW, PAIR_FILES["depth"]) else ()
         info = {"camera_model": MODEL.lower()}
-        return Dataset(stored + stereo, Depth(self.scale), (256, 256), (4096, 6144), BY_PLACE, info)
+        return Dataset(stored + stereo, Depth(), (256, 256), (4096, 6144), BY_PLACE, info)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         photos, maps = (

@@ -13,7 +13,7 @@ from prep.fields import Sample
 from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import Source, join
 
 from . import metadata
@@ -46,13 +46,13 @@ class GeoPose3K(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve(self.curve, self.near, self.far)
+        return curve_from_options(self.curve, self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.RENDER)
         posed = (fields.INTRINSICS, fields.POSE) if self.projection == "pinhole" else ()
         splits = "official lists" if raw.find("", LISTS) else "none: all train"
-        return Dataset(stored + posed, Depth(self.scale, "ray"), largest=(8192, 8192), splits=splits)
+        return Dataset(stored + posed, Depth(kind="ray"), largest=(8192, 8192), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         maps = f"([^/]+)/{self.projection}"

@@ -10,7 +10,7 @@ from prep.fields import Sample
 from prep.formats import images
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
-from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip
+from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip, curve_from_options
 from prep.source import Source, join
 
 from .._kitti.calibration import cropped_intrinsics, rectified_intrinsics
@@ -41,12 +41,12 @@ class Kitti(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve("linear", self.near, self.far)
+        return curve_from_options("linear", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         splits = describe_splits(raw.cached(own_val_drives), self.protocol == "eigen")
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS)
-        return Dataset(stored, Depth(self.scale), (376, 1242), (752, 2484), splits)
+        return Dataset(stored, Depth(), (376, 1242), (752, 2484), splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip]:
         maps, official = {}, dict[str, str]()

@@ -12,7 +12,7 @@ from prep.fields import Sample
 from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, curve_from_options
 from prep.source import File, Source, join
 
 from . import metadata, paths
@@ -43,7 +43,7 @@ class Lsar(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve(self.curve, self.near, self.far)
+        return curve_from_options(self.curve, self.near, self.far)
 
     def _layout(self, raw: Source) -> tuple[bool, dict[str, dict[str, File]]]:
         """Whether the layout is the renderer's, and its files by role and id."""
@@ -59,8 +59,8 @@ class Lsar(Recipe):
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.INTRINSICS)
         if raw.cached(self._layout)[0]:
-            return Dataset((*stored, fields.RENDER, fields.POSE), Depth(self.scale, "z"), splits="official scenes")
-        return Dataset(stored, Depth(self.scale, "ray"), largest=(8192, 8192), splits="none: all train")
+            return Dataset((*stored, fields.RENDER, fields.POSE), Depth(kind="z"), splits="official scenes")
+        return Dataset(stored, Depth(kind="ray"), largest=(8192, 8192), splits="none: all train")
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         rendered, found = raw.cached(self._layout)

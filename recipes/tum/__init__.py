@@ -62,7 +62,7 @@ class Tum(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.SENSOR_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
-        return Dataset(stored, Depth(self.scale), FRAME, (1440, 1920), BY_PLACE, {"camera_model": "opencv"})
+        return Dataset(stored, Depth(), FRAME, (1440, 1920), BY_PLACE, {"camera_model": "opencv"})
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         colours, depths, tracks = (raw.find("([^/]+)", rf"{name}\.txt") for name in ("rgb", "depth", "groundtruth"))

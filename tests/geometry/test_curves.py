@@ -60,5 +60,5 @@ def test_unknowns_stay_unknown_and_the_record_round_trips(curve):
 
 @pytest.mark.parametrize("bounds", [("zbuffer", 0, 9), ("log", 9, 9), ("linear", -1, 9), ("log", 0, math.inf)])
 def test_impossible_bounds(bounds):
-    with pytest.raises(PrepError, match=r"--near|--far"):
+    with pytest.raises(PrepError, match=r"`near`|`far`"):
         Curve(*bounds)
