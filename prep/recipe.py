@@ -60,6 +60,34 @@ class Dataset:
     info: Mapping[str, Any] = field(default_factory=dict)
 
 
+class PublishedProtocol(NamedTuple):
+    """A dataset's usual evaluation, which `prep eval --protocol NAME` reproduces.
+
+    `test_list` tells the user which list of ids to give. It names `listed` samples, of which `scored` have depth.
+    """
+
+    name: str
+    crop: Literal["garg", "eigen"]
+    max_depth: float
+    test_list: str
+    listed: int
+    scored: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """What is particular to a dataset in evaluation.
+
+    `crops` has the named crops that mean another box here: top, bottom, left and right, as shares of the frame.
+    `id_of_line` turns a line of the dataset's usual test lists into an id, or into None if the list gives that sample
+    no depth. It returns any other line unchanged.
+    """
+
+    protocol: PublishedProtocol | None = None
+    crops: Mapping[str, tuple[float, float, float, float]] = field(default_factory=dict)
+    id_of_line: Callable[[str], str | None] | None = None
+
+
 class Item(NamedTuple):
     """One sample to convert: its files by role, None where one is missing, and any small JSON-like `data`.
 
@@ -180,6 +208,8 @@ class Recipe(ABC):
     """The classes that `prep masks` keeps. A recipe that names some has depth that is not to be used without masks."""
     places: ClassVar[Places] = Places()
     """The scenes of a built-in recipe that show one place. By default, each scene is a place of its own."""
+    benchmark: ClassVar[Benchmark] = Benchmark()
+    """How the stores of a built-in recipe are scored, where its dataset has conventions of its own."""
     split_options: ClassVar[tuple[str, ...]] = ()
     """The options that only choose splits, so that changing one converts nothing again."""
 

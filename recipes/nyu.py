@@ -12,11 +12,13 @@ from prep.fields import Array, Sample
 from prep.formats import hdf5, mat
 from prep.geometry import cameras
 from prep.geometry.curves import Depth, known
-from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip
+from prep.recipe import Benchmark, Dataset, Files, Item, Option, Recipe, Skip
 from prep.source import File, Source
 
 FRAME = (480, 640)
 RGB_CAMERA = (518.857901, 519.469611, 325.582449, 253.736166)  # depth is aligned to colour
+# On NYU, "the Eigen crop" is rows 45:471 and columns 41:601. Half a pixel keeps rounding from moving an edge.
+EIGEN_CROP = (45.5 / 480, 471.5 / 480, 41.5 / 640, 601.5 / 640)
 
 
 def main_file(raw: Source) -> File | None:
@@ -51,6 +53,7 @@ class Nyu(Recipe):
     layout = "nyu_depth_v2_labeled.mat and splits.mat"
     needs = ("frames",)
     memory = 5e8
+    benchmark = Benchmark(crops={"eigen": EIGEN_CROP})
 
     depth: Annotated[Literal["depths", "rawDepths"], Option("With holes filled in, or only as measured.")] = "depths"
 

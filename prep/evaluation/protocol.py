@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from prep import registry
 from prep.errors import PrepError
 from prep.fields import Array, Size
+from prep.recipe import Benchmark, PublishedProtocol
 from prep.store.reader import Store
 
 Alignment: TypeAlias = Literal["median", "scale-shift"]
@@ -15,18 +18,27 @@ CropName: TypeAlias = Literal["garg", "eigen"]
 
 FLOOR = 1e-3
 """Predictions are raised to this, as in KITTI's usual scripts, so that ratios and logarithms exist."""
-EIGEN_CAP = 80.0
 # Top, bottom, left and right, as shares of the height and width.
 _CROPS = {
     "garg": (0.40810811, 0.99189189, 0.03594771, 0.96405229),
     "eigen": (0.3324324, 0.91351351, 0.0359477, 0.96405229),
 }
-# On NYU, "the Eigen crop" is rows 45:471 and columns 41:601. Half a pixel keeps rounding from moving an edge.
-_NYU_CROP = (45.5 / 480, 471.5 / 480, 41.5 / 640, 601.5 / 640)
+
+
+@cache
+def benchmarks() -> dict[str, Benchmark]:
+    """Each built-in recipe's conventions of evaluation, by the recipe's name."""
+    return {name: registry.find(name).benchmark for name in registry.built_in()}
+
+
+def _recipes_with(protocol: str) -> dict[str, PublishedProtocol]:
+    return {name: b.protocol for name, b in benchmarks().items() if b.protocol and b.protocol.name == protocol}
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """The options of an evaluation that decide its scores."""
+
     name: Literal["eigen"] | None = None
     ray: bool = False
     align: Alignment | None = None
@@ -45,8 +57,13 @@ class Protocol:
         if self.max_depth is not None and not FLOOR < self.max_depth < math.inf:
             raise PrepError(f"--max-depth must be a distance above {FLOOR} m, not {self.max_depth}.")
 
-    def settled(self, store: Store, has_ids: bool) -> "Protocol":
-        """The protocol with what its name implies, once it is seen to suit the store."""
+    @property
+    def published(self) -> PublishedProtocol | None:
+        """The recipe's definition of the protocol that `name` names."""
+        return next(iter(_recipes_with(self.name).values())) if self.name else None
+
+    def resolved(self, store: Store, has_ids: bool) -> "Protocol":
+        """Check that the protocol suits the store, and fill in the crop and the cap that its name implies."""
         meaning = store.depth
         if not meaning and replace(self, masks=True) != Protocol():
             raise PrepError(f"{store.location} holds no depth, and is scored by WHDR alone. Give no depth options.")
@@ -58,27 +75,32 @@ class Protocol:
                 )
             if self.max_depth:
                 raise PrepError(f"--max-depth is in metres, and {store.location} has relative depth. Leave it out.")
-        if not meaning or self.name != "eigen":
+        if not meaning or not self.name:
             return self
-        if store.attributes["recipe"]["name"] != "kitti":
-            raise PrepError(f"--protocol eigen is for a store of the recipe kitti, which {store.location} is not.")
-        if not has_ids:
+        option, recipes = f"--protocol {self.name}", _recipes_with(self.name)
+        if not (published := recipes.get(store.attributes["recipe"]["name"])):
             raise PrepError(
-                "--protocol eigen needs --ids with the Eigen test list, such as eigen_test_files_with_gt.txt."
+                f"{option} is for a store of the recipe {' or '.join(recipes)}, which {store.location} is not."
             )
-        if self.crop not in (None, "garg") or self.max_depth not in (None, EIGEN_CAP):
-            raise PrepError("--protocol eigen means the Garg crop and 80 m. Leave out --crop and --max-depth, or it.")
-        if meaning.curve.far < EIGEN_CAP or meaning.curve.near > FLOOR:
+        if not has_ids:
+            raise PrepError(f"{option} needs --ids with {published.test_list}.")
+        crop, cap = published.crop, published.max_depth
+        if self.crop not in (None, crop) or self.max_depth not in (None, cap):
             raise PrepError(
-                f"--protocol eigen scores depth up to 80 m, and {store.location} is clipped within that. "
+                f"{option} means the {crop.title()} crop and {cap:g} m. Leave out --crop and --max-depth, or it."
+            )
+        if meaning.curve.far < cap or meaning.curve.near > FLOOR:
+            raise PrepError(
+                f"{option} scores depth up to {cap:g} m, and {store.location} is clipped within that. "
                 "Build a store with the default --near and --far."
             )
-        return replace(self, crop="garg", max_depth=EIGEN_CAP)
+        return replace(self, crop=crop, max_depth=cap)
 
     def window(self, size: Size, recipe: str) -> tuple[slice, slice]:
+        """The rows and columns that are scored, in a frame of this size from a store of this recipe."""
         if not self.crop:
             return slice(0, size[0]), slice(0, size[1])
-        top, bottom, left, right = _NYU_CROP if (self.crop, recipe) == ("eigen", "nyu") else _CROPS[self.crop]
+        top, bottom, left, right = benchmarks().get(recipe, Benchmark()).crops.get(self.crop, _CROPS[self.crop])
         return slice(int(top * size[0]), int(bottom * size[0])), slice(int(left * size[1]), int(right * size[1]))
 
     def aligned(self, prediction: Array, truth: Array, source: str) -> Array:

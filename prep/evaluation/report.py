@@ -10,7 +10,6 @@ from prep import units
 from prep.evaluation.metrics import Errors
 from prep.evaluation.protocol import FLOOR, Protocol
 from prep.evaluation.scoring import EDGES, Score, Scorer
-from prep.evaluation.selection import EIGEN_FRAMES
 
 _KINDS = {"z": "z-depth", "ray": "ray distance"}
 _ALIGNMENTS = {None: "none", "median": "median scaling of each image", "scale-shift": "scale and shift of each image"}
@@ -78,8 +77,8 @@ class Report:
             notes.append(f"{self._without_target:,} sample(s) have neither depth nor pairs, and are left out.")
         if side := self._scorer.store.attributes["options"].get("max_side"):
             notes.append(f"The store was built with --max-side {side}, so its ground truth may be resampled.")
-        if self.protocol.name == "eigen" and self.images != EIGEN_FRAMES:
-            notes.append(f"Published figures are for {EIGEN_FRAMES} frames, not {self.images:,}: do not compare them.")
+        if (usual := self.protocol.published) and self.images != usual.scored:
+            notes.append(f"Published figures are for {usual.scored} frames, not {self.images:,}: do not compare them.")
         return notes
 
     def _described(self) -> dict[str, str]:

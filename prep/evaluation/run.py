@@ -65,7 +65,7 @@ def evaluate(
     rules = Protocol(protocol, ray, align, max_depth, crop, masks)
     split = None if split == "all" else split or ("test" if ids is None else None)
     positions = store.positions(split)
-    listed = None if ids is None else selection.listed(store, ids, protocol == "eigen")
+    listed = None if ids is None else selection.listed(store, ids, rules.published)
     if listed is not None:
         chosen = np.array([store.position(id) for id in listed])
         if (outside := np.setdiff1d(chosen, positions)).size:
@@ -83,7 +83,7 @@ def evaluate(
         raise PrepError("--predictions is missing. Give the folder that holds <id>.npy for each sample.")
     if not (targets := [name for name in ("depth", "pairs") if name in store.fields]):
         raise PrepError(f"{store.location} holds neither depth nor pairs, so there is nothing to score.")
-    rules = rules.settled(store, ids is not None)
+    rules = rules.resolved(store, ids is not None)
     held = {name: np.intersect1d(positions, store.positions(having=[name])) for name in ("depth", "pairs")}
     if not (scored := np.union1d(*held.values())).size:
         if listed:

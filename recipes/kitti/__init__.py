@@ -15,6 +15,7 @@ from prep.source import Source, join
 
 from .._kitti.calibration import cropped_intrinsics, rectified_intrinsics
 from .._kitti.drives import DRIVE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
+from .eigen import BENCHMARK
 
 SELECTION = "val_selection_cropped"
 
@@ -31,6 +32,7 @@ class Kitti(Recipe):
     layout = "{train,val}/<drive>/proj_depth/groundtruth/image_02/<frame>.png and <drive>/image_02/data/<frame>.png"
     memory = 5e8
     places = PLACES
+    benchmark = BENCHMARK
     split_options = ("protocol",)
 
     near: Annotated[float, Option("Depth that maps to 0, in metres.")] = 0.0

@@ -12,6 +12,7 @@ import prep
 from prep import PrepError, demo
 from prep.evaluation import selection
 from prep.evaluation.predictions import save
+from prep.evaluation.protocol import Protocol
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth
 from tests.evaluation.support import store_of
@@ -192,7 +193,8 @@ def test_both_forms_of_the_eigen_list_give_its_652_frames(samples):
     held = {f"{p.parts[1]}/image_02/{p.stem}" for p, row in zip(photos, rows, strict=True) if row[1] != "None"}
     Path("short.txt").write_text("\n".join(f"{p.parts[0]}/{p.parts[1]} {int(p.stem)} l" for p in photos))
     assert len(held) == 652
-    assert selection.listed(held, usual, eigen=True) == selection.listed(held, "short.txt", eigen=True) == sorted(held)
+    eigen = Protocol("eigen").published
+    assert selection.listed(held, usual, eigen) == selection.listed(held, "short.txt", eigen) == sorted(held)
 
 
 def test_a_stereo_store_scores_matrices_or_depth_by_what_is_given(build):
