@@ -22,7 +22,7 @@ from prep.source import File, Source
 T = TypeVar("T")
 
 
-def plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
     """A NumPy number or array as Python's own, for JSON."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"{type(value).__name__} is not JSON-like. Use numbers, text, lists and dicts")
@@ -30,7 +30,7 @@ def plain(value: Any) -> Any:
 
 
 class Option(NamedTuple):
-    """In a recipe's field, `Annotated[float, Option("...")]`, gives the help of the command's option."""
+    """The help of a recipe's option, given on its field as `Annotated[float, Option("...")]`."""
 
     help: str
 
@@ -108,14 +108,14 @@ class Item(NamedTuple):
     def listing(self) -> int:
         """A digest of what the scan decided: the files' names and `data`."""
         names = {role: file.name for role, file in self.present().items()}
-        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data], default=plain).encode())
+        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data], default=to_builtin).encode())
 
     def stamp(self, strict: bool = False) -> int:
         """A digest that changes whenever the sample may have, and takes no reading.
 
         A ZIP's checksums are the same in a damaged copy and a sound one. A `strict` stamp tells those apart.
         """
-        copies = (copy for file in self.present().values() for copy in (file, *file.twins))
+        copies = (copy for file in self.present().values() for copy in (file, *file.duplicates))
         stamps = (f"{c.size} {c.zipped.crc if c.zipped and not strict else c.stamp}" for c in copies)
         return xxhash.xxh3_64_intdigest(" ".join(stamps).encode(), self.listing())
 
@@ -153,6 +153,7 @@ class Files:
         return self._files[role].name
 
     def read(self, role: str, decode: Callable[[bytes], T]) -> T:
+        """Read the file of this role, add its bytes to the source digest, and decode them."""
         start, file = time.perf_counter(), self._files[role]
         self._reads.append((role, None))
 
@@ -165,11 +166,12 @@ class Files:
         return file.read(digested)
 
     def open(self, role: str) -> AbstractContextManager[IO[bytes]]:
-        """A file that many samples share. Pass the part that this sample takes from it to `record`."""
+        """Open a file that many samples share. Pass the part that this sample takes from it to `record`."""
         self._opened = True
         return self._files[role].open()
 
     def record(self, data: bytes | Array) -> None:
+        """Add data to the source digest."""
         self._digest.update(data if isinstance(data, bytes) else data.ravel().data)
 
     def count(self, what: str, number: int = 1) -> None:
@@ -191,17 +193,20 @@ class Files:
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """A frozen dataclass whose fields are its options. Its docstring is its help, and says what to download."""
+    """Turns one dataset's files into samples.
+
+    A subclass is a frozen dataclass whose fields are its options. Its docstring is its help, and says what to download.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
-    """Raise it whenever the same files would give other arrays."""
+    """The number of the recipe's output. Raise it whenever the same files would give other arrays."""
     layout: ClassVar[str] = ""
     """The paths that `scan` looks for, as people would write them."""
     unused: ClassVar[str] = ""
     """A regular expression for the names of large archives of the dataset that need not be opened."""
     needs: ClassVar[tuple[str, ...]] = ("photo", "depth")
-    """An item that lacks one of these roles is skipped."""
+    """The roles that a sample needs. An item that lacks one is skipped."""
     memory: ClassVar[float] = 1e9
     """Bytes that one worker may need."""
     terrain: ClassVar[tuple[str, ...]] = ()
@@ -219,7 +224,7 @@ class Recipe(ABC):
 
     @property
     def scale(self) -> Curve:
-        """The curve from distance to `depth`."""
+        """The curve from distance to `depth`. By default, it leaves distances as they are."""
         return Curve()
 
     def described(self, raw: Source) -> Dataset:
@@ -235,7 +240,8 @@ class Recipe(ABC):
         return replace(dataset, depth=replace(depth, curve=self.scale))
 
     @abstractmethod
-    def describe(self, raw: Source) -> Dataset: ...
+    def describe(self, raw: Source) -> Dataset:
+        """Say which fields the store gets, and what its depth means."""
 
     @abstractmethod
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:

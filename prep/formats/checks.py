@@ -11,7 +11,7 @@ TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 
 
 def check_size(height: int, width: int) -> None:
-    """Refuse a header before anything is allocated for it."""
+    """Refuse a header's size if it is empty or too large, before anything is allocated for it."""
     if height <= 0 or width <= 0:
         raise Damaged("header gives no size", f"{width}x{height}")
     if height * width > MAX_PIXELS:
@@ -19,7 +19,7 @@ def check_size(height: int, width: int) -> None:
 
 
 def check_shape(shape: Sequence[int]) -> None:
-    """The same for an array with axes in any order, of which one may hold up to four channels."""
+    """Refuse an array's shape if it is empty or too large. Its axes may have any order, and one may hold channels."""
     sides = sorted(shape)
     if len(sides) > 2 and 0 < sides[0] <= 4:
         del sides[0]
@@ -28,7 +28,7 @@ def check_shape(shape: Sequence[int]) -> None:
 
 @contextmanager
 def decoding(what: str) -> Iterator[None]:
-    """Around a library that decodes bytes in memory, where any failure but a lack of memory means bad bytes."""
+    """Turn a decoder's errors into `Damaged`. It works in memory, so any failure but a lack of that means bad bytes."""
     try:
         yield
     except (BadSample, MemoryError):

@@ -11,8 +11,8 @@ _COEFFICIENTS = {"PINHOLE": 0, "OPENCV": 4, "OPENCV_FISHEYE": 4, "FULL_OPENCV": 
 _IMAGE_NAME = re.compile(r"\.[a-z]\w{2,3}$", re.IGNORECASE)
 
 
-class Camera(NamedTuple):
-    """`pinhole` is fx, fy, cx, cy, with pixel centres at whole numbers. COLMAP has them at halves."""
+class CameraRecord(NamedTuple):
+    """A line of cameras.txt. `pinhole` is fx, fy, cx, cy, with pixel centres moved from halves to whole numbers."""
 
     model: str
     size: Size
@@ -21,21 +21,21 @@ class Camera(NamedTuple):
 
 
 class View(NamedTuple):
-    """World to camera, with the quaternion's scalar first."""
+    """A pose from images.txt: world to camera, with the quaternion's scalar first."""
 
     quaternion: list[float]
     translation: list[float]
     camera: str
 
 
-def cameras(data: bytes) -> dict[str, Camera]:
+def cameras(data: bytes) -> dict[str, CameraRecord]:
     """cameras.txt, by camera id."""
     found = {}
     for line, row in text.rows(data):
         if len(row) < 2 or row[1] not in _COEFFICIENTS:
             raise text.bad_line(line, row, f"an id and one of {', '.join(_COEFFICIENTS)}")
         width, height, fx, fy, cx, cy, *distortion = text.numbers(row[2:], line, 6 + _COEFFICIENTS[row[1]])
-        found[row[0]] = Camera(row[1], (int(height), int(width)), [fx, fy, cx - 0.5, cy - 0.5], distortion)
+        found[row[0]] = CameraRecord(row[1], (int(height), int(width)), [fx, fy, cx - 0.5, cy - 0.5], distortion)
     return found
 
 

@@ -18,7 +18,7 @@ _gunzip: Callable[[IO[bytes]], IO[bytes]] = igzip.open
 
 
 def _stream(data: bytes) -> IO[bytes]:
-    """Gzip is told from the bytes, since people gunzip in place and browsers do so without renaming."""
+    """The bytes as a stream, gunzipped if they are gzip. The name cannot tell, as browsers gunzip without renaming."""
     return _gunzip(io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
 
 

@@ -81,8 +81,8 @@ def _without_metadata(jpeg: bytes) -> bytes:
     return b"".join([*parts, jpeg[marker.start() :] if marker else b""])
 
 
-def _strictly(data: bytes, **options: int) -> Array | None:
-    """The pixels, or None if libjpeg has a complaint that is not about them."""
+def _decode_strictly(data: bytes, **options: int) -> Array | None:
+    """Decode a JPEG. None if libjpeg has a complaint that is not about the pixels."""
     try:
         return np.asarray(simplejpeg.decode_jpeg(data, strict=True, **options))
     except ValueError as error:
@@ -94,9 +94,10 @@ def _strictly(data: bytes, **options: int) -> Array | None:
 def _jpeg(data: bytes, **options: int) -> Array:
     size(data)
     with decoding("JPEG"):
-        if (pixels := _strictly(data, **options)) is not None:
+        if (pixels := _decode_strictly(data, **options)) is not None:
             return pixels
-        _strictly(_without_metadata(data), **_EIGHTH)  # only the first complaint is told, and may hide a worse one
+        # Only the first complaint is told, and it may hide a worse one.
+        _decode_strictly(_without_metadata(data), **_EIGHTH)
         return np.array(_opened(data).convert("RGB"))
 
 

@@ -21,7 +21,7 @@ def _check_lines(data: bytes, most: int) -> None:
 
 
 def read_list(location: Location) -> bytes:
-    """A file in which the user lists samples."""
+    """Read a file in which the user lists samples, within the limits on its size."""
     data = read_limited(location, _LIST_MEGABYTES)
     _check_lines(data, LIST_LINES)
     return data

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from prep.errors import Damaged
 from prep.source import kinds, listing
 from prep.source.file import File, Zipped
-from prep.source.scratch import Allowance, Scratch
+from prep.source.scratch import Scratch, UnpackBudget
 
-LITTER = re.compile(
+JUNK_FILES = re.compile(
     r"(^|/)(__MACOSX(/|$)|\._|\.DS_Store$|(\.git|lost\+found)(/|$)|\.ipynb_checkpoints(/|$)|Thumbs\.db$)"
 )
 DEAD_LINK = "a link that leads to no file"
@@ -24,7 +24,7 @@ class Unread(NamedTuple):
     reason: str
 
 
-class Inner(NamedTuple):
+class InnerArchive(NamedTuple):
     """An archive inside another that was opened. Its files lie in the folder `name`."""
 
     name: str
@@ -38,7 +38,7 @@ def _members(archive: File, kind: str) -> list[Any]:
     with archive.open() as stream:
         members = list((listing.zip_members if kind == "zip" else listing.tar_members)(stream))
     for name, size, offset, zipped in members:
-        if not LITTER.search(name):
+        if not JUNK_FILES.search(name):
             file = File(name, archive.path, size, "", offset if offset is None else base + offset, zipped)
             inner = None if offset is None else sniff(name, file)
             rows.append((posixpath.normpath(name).lstrip("/"), size, file.offset, zipped, inner))
@@ -46,8 +46,8 @@ def _members(archive: File, kind: str) -> list[Any]:
 
 
 def contents(
-    archive: File, kind: str, shown: str, scratch: Scratch, allowance: Allowance, level: int = 1
-) -> Iterator[File | Inner | Unread]:
+    archive: File, kind: str, shown: str, scratch: Scratch, budget: UnpackBudget, level: int = 1
+) -> Iterator[File | InnerArchive | Unread]:
     """The files in an archive, named by their paths in it. An inner archive counts as a folder, less its suffix.
 
     Raises `Damaged` if this archive cannot be read. An inner one that cannot, which the user cannot move out of the
@@ -58,15 +58,15 @@ def contents(
     if level > _MOST_LEVELS:
         raise listing.MustUnpack(f"packed more than {_MOST_LEVELS} times over")
     if archive.zipped and archive.zipped.method:
-        archive = scratch.inflated(archive, shown, allowance)
+        archive = scratch.inflated(archive, shown, budget)
     if kind not in ("zip", "tar"):
-        plain = scratch.unpacked(archive, kind, shown, allowance)
+        plain = scratch.unpacked(archive, kind, shown, budget)
         assert plain.copy
-        inner = plain.copy.remembered("kind", lambda: kinds.kind_of(plain, ".tar") or "tar")
-        yield from contents(plain, inner, shown, scratch, allowance, level + (inner != "tar"))
+        inner = plain.copy.cached("kind", lambda: kinds.kind_of(plain, ".tar") or "tar")
+        yield from contents(plain, inner, shown, scratch, budget, level + (inner != "tar"))
         return
     copy = archive.copy
-    rows = copy.remembered(f"at {archive.offset}", lambda: _members(archive, kind)) if copy else _members(archive, kind)
+    rows = copy.cached(f"at {archive.offset}", lambda: _members(archive, kind)) if copy else _members(archive, kind)
     opened = set[int]()
     for name, size, offset, zipped, inner in rows:
         if offset is None:
@@ -80,9 +80,9 @@ def contents(
             opened.add(offset)
             folder = kinds.SUFFIX.sub("", name)
             try:
-                allowance.spend(size)
-                for found in list(contents(file, inner, f"{shown}/{name}", scratch, allowance, level + 1)):
+                budget.spend(size)
+                for found in list(contents(file, inner, f"{shown}/{name}", scratch, budget, level + 1)):
                     yield found if isinstance(found, Unread) else found._replace(name=f"{folder}/{found.name}")
-                yield Inner(folder, f"{shown}/{name}")
+                yield InnerArchive(folder, f"{shown}/{name}")
             except Damaged as error:
                 yield Unread(f"{shown}/{name}", str(error))

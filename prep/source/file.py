@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from prep.errors import BadSample, Damaged, PrepError
 from prep.locations import read_range, reading
-from prep.source.copy import Copy
+from prep.source.scratch_copy import ScratchCopy
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -35,10 +35,11 @@ class Zipped(NamedTuple):
 
 
 class File(NamedTuple):
-    """`name` is the part of the path that the recipe matched, so it is the same wherever the dataset lies.
+    """One file of the raw data: where its bytes lie, and how to read them.
 
-    `stamp` changes whenever the content may have. `offset` is None for a loose file. `twins` are other files under
-    the same name, as when an archive lies beside its unpacked copy. `copy` makes a `path` in the scratch folder.
+    `name` is the part of the path that the recipe matched, so it is the same wherever the dataset lies.
+    `stamp` changes whenever the content may have. `offset` is None for a loose file. `duplicates` are other files
+    under the same name, as when an archive lies beside its unpacked copy. `copy` makes a `path` in the scratch folder.
     """
 
     name: str
@@ -47,16 +48,16 @@ class File(NamedTuple):
     stamp: str
     offset: int | None = None
     zipped: Zipped | None = None
-    twins: tuple["File", ...] = ()
-    copy: Copy | None = None
+    duplicates: tuple["File", ...] = ()
+    copy: ScratchCopy | None = None
 
     @property
     def place(self) -> str:
         return self.path if self.offset is None else f"{self.name} in {self.copy.origin if self.copy else self.path}"
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Put this file's name on whatever is found wrong with a sample meanwhile."""
+    def named_in_errors(self) -> Iterator[None]:
+        """Add this file's name to any `BadSample` raised in the block that names no file yet."""
         try:
             yield
         except BadSample as error:
@@ -64,18 +65,19 @@ class File(NamedTuple):
             raise
 
     def read(self, decode: Callable[[bytes], T]) -> T:
-        with self.blamed():
+        """Read the whole file and decode it. Errors name the file."""
+        with self.named_in_errors():
             data = self._bytes()
-            if any(twin._bytes() != data for twin in self.twins):
+            if any(duplicate._bytes() != data for duplicate in self.duplicates):
                 raise Damaged("--raw holds copies of this file that differ")
             return decode(data)
 
     @contextmanager
     def open(self, read_ahead: int = 1 << 20) -> Iterator[IO[bytes]]:
         """The bytes as they lie on disk, for a file too large to read whole. See `Source.seekable`."""
-        if self.twins:
-            _check_twins(self)
-        with self._ranges(read_ahead) as read, self.blamed():
+        if self.duplicates:
+            _check_duplicates(self)
+        with self._ranges(read_ahead) as read, self.named_in_errors():
             window = _Window(read, self.start(), self._length)
             try:
                 yield io.BufferedReader(window)
@@ -83,21 +85,21 @@ class File(NamedTuple):
                 if window.failure:  # whatever a decoder made of it, the disk or network failed, and not the sample
                     raise window.failure
 
-    def alone(self) -> "File":
-        """This file without its twins, once they have been seen to equal it."""
-        if self.twins:
-            _check_twins(self)
-        return self._replace(twins=())
+    def without_duplicates(self) -> "File":
+        """This file without its duplicates, once they have been seen to equal it."""
+        if self.duplicates:
+            _check_duplicates(self)
+        return self._replace(duplicates=())
 
     def on_disk(self) -> "File":
-        """This file with its scratch copy made, for reads that are too many to remember."""
+        """This file with its scratch copy made, for reads that are too many to cache."""
         if self.copy:
             self.copy.make()
         return self._replace(copy=None)
 
     def blocks(self, length: int = BLOCK) -> Iterator[bytes]:
         """The content, in pieces, however large it is."""
-        with self.on_disk()._replace(twins=()).open(length) as stream:
+        with self.on_disk()._replace(duplicates=()).open(length) as stream:
             packed = iter(lambda: stream.read(length), b"")
             yield from _unzipped(packed, self.zipped, self.size) if self.zipped else packed
 
@@ -149,7 +151,7 @@ class File(NamedTuple):
         return b"".join(_unzipped(iter([data]), self.zipped, self.size, self.size + 1)) if self.zipped else data
 
 
-def differing(first: File, second: File) -> PrepError:
+def conflict_error(first: File, second: File) -> PrepError:
     return PrepError(
         f"{first.place} and {second.place} stand for the same file but differ. "
         "Remove the wrong one, or give --raw only the folders and archives to use."
@@ -157,12 +159,12 @@ def differing(first: File, second: File) -> PrepError:
 
 
 @lru_cache(maxsize=64)
-def _check_twins(file: File) -> None:
-    """Compare a large file with its twins, once in each process."""
+def _check_duplicates(file: File) -> None:
+    """Compare a large file with its duplicates, once in each process."""
     expected = file.digest()
-    for twin in file.twins:
-        if twin.digest() != expected:
-            raise differing(file, twin)
+    for duplicate in file.duplicates:
+        if duplicate.digest() != expected:
+            raise conflict_error(file, duplicate)
 
 
 def _inflated(packed: Iterator[bytes], most: int) -> Iterator[bytes]:

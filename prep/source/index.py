@@ -18,7 +18,7 @@ def key_of(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(os.fsencode(" ".join(map(str, parts))))
 
 
-class Index:
+class SourceIndex:
     """Each large file's digest, and what planning asked of each unpacked copy.
 
     Only the entries that this run uses go into the next run's index.
@@ -35,10 +35,10 @@ class Index:
         if plain and plain["format"] == _FORMAT:
             self._earlier = plain["entries"]
 
-    def answers(self, copy: str) -> dict[str, Any]:
+    def cache(self, copy: str) -> dict[str, Any]:
         return self._entries.setdefault(copy, self._earlier.get(copy, {}))
 
-    def steady(self, file: File, check: Callable[[], object]) -> File:
+    def with_content_stamp(self, file: File, check: Callable[[], object]) -> File:
         """`file` under the stamp that it had when its content was first seen, before any `chmod` or `touch`."""
         if is_url(file.path):
             return file

@@ -69,7 +69,7 @@ def _by_magic(head: bytes) -> str | None:
 
 
 def kind_of(file: File, name: str) -> str | None:
-    """zip, sevenzip, tar, a key of `DECOMPRESSORS`, `OTHER`, or None for a file that is no archive.
+    """The kind of an archive: zip, sevenzip, tar, a key of `DECOMPRESSORS`, or `OTHER`. None for any other file.
 
     A file that is named like an archive counts as one, so that opening it says what is wrong with it.
     """

@@ -22,7 +22,7 @@ class MustUnpack(Damaged):
 
 
 class Member(NamedTuple):
-    """`offset` counts from the start of the archive. It is None for a link that leads to no file in it."""
+    """One file in an archive. `offset` counts from the archive's start, and is None for a link that leads nowhere."""
 
     name: str
     size: int

@@ -18,10 +18,10 @@ import filelock
 
 from prep.errors import Damaged, PrepError
 from prep.source import kinds
-from prep.source.copy import Copy
 from prep.source.file import BLOCK, File
-from prep.source.index import Index, key_of
+from prep.source.index import SourceIndex, key_of
 from prep.source.listing import BROKEN, MustUnpack
+from prep.source.scratch_copy import ScratchCopy
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +34,7 @@ def _check_growth(packed: int, unpacked: int) -> None:
         raise MustUnpack(f"packed to under 1/{_MOST_GROWTH} of its size, like a file made to fill a disk")
 
 
-class Allowance:
+class UnpackBudget:
     """How much may be unpacked from one download, the archives inside it included."""
 
     def __init__(self, packed: int) -> None:
@@ -45,8 +45,8 @@ class Allowance:
         _check_growth(self._packed, self._unpacked)
 
 
-class _Abandonable(io.BufferedWriter):
-    """A new file. Ctrl-C reaches only the main thread, which stops the writing of this one through `check`."""
+class _CancellableWriter(io.BufferedWriter):
+    """Writes a new file, and calls `check` before each write, since Ctrl-C reaches only the main thread."""
 
     def __init__(self, path: Path, check: Callable[[], None]) -> None:
         super().__init__(io.FileIO(path, "w"))
@@ -62,17 +62,17 @@ class Scratch:
 
     def __init__(self, folder: Path, say: Callable[[str], None] = lambda _: None) -> None:
         self.folder, self._say = folder, say
-        self.index = Index()
-        self._copies: dict[str, Copy] = {}
-        self._promised, self._lock = 0, threading.Lock()
-        self._abandoned = threading.Event()
+        self.index = SourceIndex()
+        self._copies: dict[str, ScratchCopy] = {}
+        self._reserved, self._lock = 0, threading.Lock()
+        self._cancelled = threading.Event()
         self._using: IO[bytes] | None = None
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_: object) -> None:
-        self._abandoned.set()
+        self._cancelled.set()
         if self._using:
             self._using.close()
         if held := sum(path.stat().st_size for path in self.folder.glob("*.copy")):
@@ -102,67 +102,69 @@ class Scratch:
     def stop_remembering(self) -> None:
         """Keep what is read from now on out of the index, as planning is over and samples follow."""
         for copy in self._copies.values():
-            copy.remembering = False
+            copy.caching = False
 
     def _check(self) -> None:
-        if self._abandoned.is_set():
+        if self._cancelled.is_set():
             raise KeyboardInterrupt
 
     def in_threads(self, function: Callable[[T], R], jobs: Iterable[T], threads: int = 4) -> Iterator[R]:
-        """Map a function that may unpack. If one call fails, or Ctrl-C comes, the others' unpacking is abandoned."""
+        """Map a function that may unpack. If one call fails, or Ctrl-C comes, the others' unpacking is cancelled."""
         with ThreadPoolExecutor(threads) as pool:
             try:
                 yield from pool.map(function, jobs)
             except BaseException:
-                self._abandoned.set()
+                self._cancelled.set()
                 raise
             finally:
                 pool.shutdown(cancel_futures=True)
 
     def make(self, files: Iterable[File]) -> None:
         """Make the copies that these files lie in, as workers cannot."""
-        copies = {each.copy: None for file in files for each in (file, *file.twins) if each.copy}
-        list(self.in_threads(Copy.make, copies))
+        copies = {each.copy: None for file in files for each in (file, *file.duplicates) if each.copy}
+        list(self.in_threads(ScratchCopy.make, copies))
 
-    def steady(self, file: File) -> File:
+    def with_content_stamp(self, file: File) -> File:
         """`file` under a stamp that changes only with its content."""
         # A gzip file of one uncompressed block, 64 KiB at most, has the same checksum whatever it holds.
         if file.zipped and file.size > 1 << 17:
             return file._replace(stamp=str(file.zipped.crc))
-        return file if file.copy else self.index.steady(file, self._check)
+        return file if file.copy else self.index.with_content_stamp(file, self._check)
 
-    def inflated(self, file: File, shown: str, allowance: Allowance) -> File:
+    def inflated(self, file: File, shown: str, budget: UnpackBudget) -> File:
         """A copy of a file that is compressed inside a ZIP."""
-        allowance.spend(file.size)
+        budget.spend(file.size)
 
         def write(target: Path) -> None:
             self._write(target, shown, file.size, lambda out: [out.write(block) for block in file.blocks()])
 
         return self._copy(file, shown, write)
 
-    def unpacked(self, archive: File, kind: str, shown: str, allowance: Allowance) -> File:
+    def unpacked(self, archive: File, kind: str, shown: str, budget: UnpackBudget) -> File:
         """A copy of what a compressed stream holds, or of a 7z archive as a tar."""
 
         def write(target: Path) -> None:
             with archive.on_disk().open(BLOCK) as stream:
                 if kind == "sevenzip":
-                    self._write_7z(target, shown, stream, allowance)
+                    self._write_7z(target, shown, stream, budget)
                 else:
                     size = _least_size(stream, archive.size) if kind == "gz" else archive.size
-                    self._write(target, shown, size, lambda out: _decompress(stream, kind, out, allowance))
+                    self._write(target, shown, size, lambda out: _decompress(stream, kind, out, budget))
 
         return self._copy(archive, shown, write)
 
     def _copy(self, file: File, shown: str, write: Callable[[Path], None]) -> File:
-        file = self.steady(file)
+        file = self.with_content_stamp(file)
         key = key_of(Path(file.path).name if file.copy else file.path, file.offset, file.size, file.stamp)
         target = self.folder / f"{key}.copy"
         if target.exists():
             self._use()
-        copy = self._copies.setdefault(key, Copy(str(target), shown, lambda: write(target), self.index.answers(key)))
+        copy = self._copies.setdefault(
+            key, ScratchCopy(str(target), shown, lambda: write(target), self.index.cache(key))
+        )
         return File(file.name, copy.path, copy.size(), file.stamp, copy=copy)
 
-    def _write_7z(self, target: Path, shown: str, stream: IO[bytes], allowance: Allowance) -> None:
+    def _write_7z(self, target: Path, shown: str, stream: IO[bytes], budget: UnpackBudget) -> None:
         import py7zr
 
         from prep.source.sevenzip import write_tar
@@ -170,7 +172,7 @@ class Scratch:
         try:
             with py7zr.SevenZipFile(stream) as packed:
                 size = sum(member.uncompressed + 3 * tarfile.BLOCKSIZE for member in packed.list())
-                allowance.spend(size)
+                budget.spend(size)
                 self._write(target, shown, size, lambda out: write_tar(packed, out))
         except py7zr.PasswordRequired:
             raise MustUnpack("encrypted") from None
@@ -189,12 +191,12 @@ class Scratch:
                 continue
         try:
             if not target.exists():
-                self._write_alone(target, shown, size, write)
+                self._write_locked(target, shown, size, write)
             Path(lock.lock_file).unlink(missing_ok=True)  # whoever still waits on it will find the copy
         finally:
             lock.release()
 
-    def _write_alone(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
+    def _write_locked(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
         partial = target.with_suffix(".partial")
         partial.unlink(missing_ok=True)
         no_room = PrepError(
@@ -202,12 +204,12 @@ class Scratch:
             "for that. Give --scratch a folder on a larger disk."
         )
         with self._lock:
-            if size + self._promised > shutil.disk_usage(self.folder).free:
+            if size + self._reserved > shutil.disk_usage(self.folder).free:
                 raise no_room
-            self._promised += size
+            self._reserved += size
         self._say(f"Unpacking {shown} into {self.folder}")
         try:
-            with _Abandonable(partial, self._check) as out:
+            with _CancellableWriter(partial, self._check) as out:
                 write(out)
                 out.flush()
                 os.fsync(out.fileno())
@@ -219,7 +221,7 @@ class Scratch:
         finally:
             partial.unlink(missing_ok=True)
             with self._lock:
-                self._promised -= size
+                self._reserved -= size
 
 
 def _least_size(gzip: IO[bytes], packed: int) -> int:
@@ -230,7 +232,7 @@ def _least_size(gzip: IO[bytes], packed: int) -> int:
     return size + (max(0, -((size - packed * 99 // 100 + 1024) >> 32)) << 32)
 
 
-def _decompress(packed: IO[bytes], kind: str, out: IO[bytes], allowance: Allowance) -> None:
+def _decompress(packed: IO[bytes], kind: str, out: IO[bytes], budget: UnpackBudget) -> None:
     with kinds.DECOMPRESSORS[kind](packed) as stream:
         while True:
             try:
@@ -239,7 +241,7 @@ def _decompress(packed: IO[bytes], kind: str, out: IO[bytes], allowance: Allowan
                 raise Damaged(BROKEN, str(error)) from None
             if not block:
                 return
-            allowance.spend(len(block))
+            budget.spend(len(block))
             # By what has been read so far, so that a large one stops early too.
             _check_growth(packed.tell(), out.tell())
             out.write(block)

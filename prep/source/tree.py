@@ -12,17 +12,20 @@ from typing import Any, NamedTuple, TypeVar
 from prep.errors import Damaged, PrepError
 from prep.locations import Location, absolute, change_token, is_url, remote
 from prep.source import archives, kinds
-from prep.source.archives import LITTER, Inner, Unread
-from prep.source.file import File, differing
+from prep.source.archives import JUNK_FILES, InnerArchive, Unread
+from prep.source.file import File, conflict_error
 from prep.source.listing import MustUnpack
-from prep.source.scratch import Allowance, Scratch
+from prep.source.scratch import Scratch, UnpackBudget
 
 T = TypeVar("T")
 _STORE = re.compile(r"\.(zarr|prep-[a-z]+)$")
 
 
 class _Archive(NamedTuple):
-    """`above` counts the parts of its path that lie above `--raw`. Unless `required`, it may be unreadable."""
+    """An archive that has yet to be opened.
+
+    `above` counts the parts of its path that lie above `--raw`. Unless `required`, it may be unreadable.
+    """
 
     file: File
     kind: str
@@ -30,8 +33,8 @@ class _Archive(NamedTuple):
     required: bool
 
 
-def _spelt(name: str) -> str:
-    """One spelling for a name: macOS keeps accents apart from their letters."""
+def _normalized(name: str) -> str:
+    """The name in Unicode's composed form, since macOS keeps accents apart from their letters."""
     return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
@@ -50,7 +53,7 @@ def _nearest_match(pattern: re.Pattern[str], folder: str, above: int, inside: bo
 
     So what lies above `--raw` counts only where `--raw` points into the middle of a dataset.
     """
-    parts = _spelt(folder).split("/")
+    parts = _normalized(folder).split("/")
     if inside:
         return pattern.search("/".join(["", *parts[above + 1 :]]))
     for start in range(above, -1, -1):
@@ -77,7 +80,7 @@ class Source:
         self._archives: dict[str, _Archive] = {}
         self._unread: set[Unread] = set()
         self._folders_of: dict[str, set[str]] = {}
-        self._inner: dict[str, list[Inner]] = defaultdict(list)
+        self._inner: dict[str, list[InnerArchive]] = defaultdict(list)
         self._matched: set[str] = set()
         self._cache: dict[object, Any] = {}
         for root in self.roots:
@@ -103,7 +106,9 @@ class Source:
     def _enter_remote(self, url: str) -> None:
         with remote(url) as (filesystem, path):
             entries, root = filesystem.find(path, detail=True), filesystem.unstrip_protocol(path)
-        entries = {name: entry for name, entry in entries.items() if not name.endswith("/") and not LITTER.search(name)}
+        entries = {
+            name: entry for name, entry in entries.items() if not name.endswith("/") and not JUNK_FILES.search(name)
+        }
         if not entries:
             raise _missing(url)
         for name, entry in entries.items():
@@ -121,7 +126,7 @@ class Source:
         names, below = self._loose[self._folder(folder, above)], []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if LITTER.match(entry.name):
+                if JUNK_FILES.match(entry.name):
                     continue
                 if entry.is_dir():
                     below += [] if _STORE.search(entry.name) else [entry.path]
@@ -159,10 +164,10 @@ class Source:
             self._archives[file.path] = _Archive(file, kind, min(above, earlier.above), required or earlier.required)
         return not named
 
-    def _contents(self, archive: _Archive) -> list[File | Inner | Unread]:
+    def _contents(self, archive: _Archive) -> list[File | InnerArchive | Unread]:
         file = archive.file
         try:
-            return list(archives.contents(file, archive.kind, file.path, self._scratch, Allowance(file.size)))
+            return list(archives.contents(file, archive.kind, file.path, self._scratch, UnpackBudget(file.size)))
         except Damaged as error:
             if not archive.required:
                 return [Unread(file.path, str(error))]
@@ -176,7 +181,7 @@ class Source:
             for member in found:
                 if isinstance(member, Unread):
                     self._unread.add(member)
-                elif isinstance(member, Inner):
+                elif isinstance(member, InnerArchive):
                     self._inner[file.path].append(member._replace(name=f"{top}/{member.name}"))
                 else:
                     folder, _, name = f"{top}/{member.name}".rpartition("/")
@@ -216,7 +221,7 @@ class Source:
             prefix = f"{place[0][1:]}/" if folder else ""
             entries: list[str | File] = [*self._loose.get(path, ()), *self._packed.get(path, ())]
             for entry in entries:
-                if match := names.fullmatch(_spelt(entry if isinstance(entry, str) else entry.name)):
+                if match := names.fullmatch(_normalized(entry if isinstance(entry, str) else entry.name)):
                     label = prefix + match[0]
                     file = _loose(label, f"{path}/{entry}") if isinstance(entry, str) else entry._replace(name=label)
                     key = "/".join(group for group in place.groups() + match.groups() if group is not None)
@@ -226,11 +231,11 @@ class Source:
 
     def seekable(self, file: File) -> File:
         """`file` in a form that `File.open` can jump around in, and whose stamp changes only with its content."""
-        file = file.alone()
-        with file.blamed():
+        file = file.without_duplicates()
+        with file.named_in_errors():
             if file.zipped and file.zipped.method:
-                return self._scratch.inflated(file, file.place, Allowance(file.zipped.length))
-        return file if file.zipped else self._scratch.steady(file)
+                return self._scratch.inflated(file, file.place, UnpackBudget(file.zipped.length))
+        return file if file.zipped else self._scratch.with_content_stamp(file)
 
     def unread(self) -> list[Unread]:
         """The archives and links from which the recipe has got nothing so far."""
@@ -253,7 +258,7 @@ class Source:
         suffixes = Counter(os.path.splitext(path)[1].lower() or "without a suffix" for path in paths)
         counts = ", ".join(f"{count:,} {suffix}" for suffix, count in suffixes.most_common(5))
         examples = sorted(paths)[:: -(-len(paths) // 3)]
-        return "\n  ".join([f"{len(paths):,} files ({counts}), such as", *map(_spelt, examples)])
+        return "\n  ".join([f"{len(paths):,} files ({counts}), such as", *map(_normalized, examples)])
 
 
 def join(found: Mapping[str, Mapping[str, File]], *by: str) -> Iterator[tuple[str, dict[str, File | None]]]:
@@ -270,5 +275,5 @@ def _merged(first: File, second: File) -> File:
     if first.offset == second.offset and os.path.realpath(first.path) == os.path.realpath(second.path):
         return first
     if first.size != second.size:
-        raise differing(first, second)
-    return first._replace(twins=(*first.twins, second))
+        raise conflict_error(first, second)
+    return first._replace(duplicates=(*first.duplicates, second))

@@ -11,7 +11,7 @@ DRIVE = rf"({DATE}_drive_\d+_sync)"  # _extract drives are unrectified, and numb
 
 
 def _drives(numbers: dict[str, tuple[int, ...]]) -> frozenset[str]:
-    """Drives' names, without _sync or _extract."""
+    """The names, without _sync or _extract, of the drives that have these numbers on each date."""
     return frozenset(f"{date}_drive_{number:04}" for date in numbers for number in numbers[date])
 
 

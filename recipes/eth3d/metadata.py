@@ -28,7 +28,7 @@ PLACES = Places(
     },
     pattern=r"^(.+?)(?:_\d+)?$",
 )
-Shot = tuple[colmap.Camera | None, colmap.View | None]
+Shot = tuple[colmap.CameraRecord | None, colmap.View | None]
 
 
 def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Shot]:

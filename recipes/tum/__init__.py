@@ -97,7 +97,7 @@ class Tum(Recipe):
                     "photo": photos.get(f"{sequence}/{stem}"),
                     "depth": maps.get(f"{sequence}/{depth[pairs[stamp]][1]}"),
                 }
-                with tracks.get(sequence, listing).blamed():
+                with tracks.get(sequence, listing).named_in_errors():
                     data = (camera, track.at(stamp, self.max_pose_gap))
                 yield Item(f"{scene}/{spelt}", scene, PLACES.split(scene), files, data, time=stamp)
         if units and self.per_metre and self.per_metre not in units:
