@@ -1,19 +1,20 @@
 """The recipe contract: which files make a sample, and how they become arrays."""
 
 import json
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import IO, Any, ClassVar, NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import xxhash
 
 from prep import usercode
 from prep.errors import PrepError
 from prep.fields import Array, Field, Sample, Size
-from prep.geometry.curves import Curve, Depth
+from prep.geometry.curves import RECIPE_SCALE, Curve, CurveName, Depth
 from prep.places import BY_SCENE, Places
 from prep.places import split_by_scene as split_by_scene
 from prep.source import File, Source
@@ -21,7 +22,7 @@ from prep.source import File, Source
 T = TypeVar("T")
 
 
-def plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
     """A NumPy number or array as Python's own, for JSON."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"{type(value).__name__} is not JSON-like. Use numbers, text, lists and dicts")
@@ -29,15 +30,24 @@ def plain(value: Any) -> Any:
 
 
 class Option(NamedTuple):
-    """In a recipe's field, `Annotated[float, Option("...")]`, gives the help of the command's option."""
+    """The help of a recipe's option, given on its field as `Annotated[float, Option("...")]`."""
 
     help: str
+
+
+def curve_from_options(curve: CurveName | Literal["none"], near: float, far: float) -> Curve:
+    """The `Curve` of a recipe whose options have these names. If it is impossible, the error names their flags."""
+    try:
+        return Curve(curve, near, far)
+    except PrepError as error:
+        raise PrepError(re.sub(r"`(\w+)`", r"--\1", str(error))) from None
 
 
 @dataclass(frozen=True)
 class Dataset:
     """What a recipe will store, given the raw data at hand.
 
+    `depth` is `Depth()` for z in metres, or None if there is no depth. Its curve is the recipe's `scale`.
     Per-pixel arrays are cut into pieces of `tile`: the whole frame where all frames have about one size. No sample
     may exceed `largest`. `splits` says where the splits come from. `info` goes into the store and the manifest.
     """
@@ -48,6 +58,34 @@ class Dataset:
     largest: Size = (4096, 4096)
     splits: str = BY_SCENE
     info: Mapping[str, Any] = field(default_factory=dict)
+
+
+class PublishedProtocol(NamedTuple):
+    """A dataset's usual evaluation, which `prep eval --protocol NAME` reproduces.
+
+    `test_list` tells the user which list of ids to give. It names `listed` samples, of which `scored` have depth.
+    """
+
+    name: str
+    crop: Literal["garg", "eigen"]
+    max_depth: float
+    test_list: str
+    listed: int
+    scored: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """What is particular to a dataset in evaluation.
+
+    `crops` has the named crops that mean another box here: top, bottom, left and right, as shares of the frame.
+    `id_of_line` turns a line of the dataset's usual test lists into an id, or into None if the list gives that sample
+    no depth. It returns any other line unchanged.
+    """
+
+    protocol: PublishedProtocol | None = None
+    crops: Mapping[str, tuple[float, float, float, float]] = field(default_factory=dict)
+    id_of_line: Callable[[str], str | None] | None = None
 
 
 class Item(NamedTuple):
@@ -70,14 +108,14 @@ class Item(NamedTuple):
     def listing(self) -> int:
         """A digest of what the scan decided: the files' names and `data`."""
         names = {role: file.name for role, file in self.present().items()}
-        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data], default=plain).encode())
+        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data], default=to_builtin).encode())
 
     def stamp(self, strict: bool = False) -> int:
         """A digest that changes whenever the sample may have, and takes no reading.
 
         A ZIP's checksums are the same in a damaged copy and a sound one. A `strict` stamp tells those apart.
         """
-        copies = (copy for file in self.present().values() for copy in (file, *file.twins))
+        copies = (copy for file in self.present().values() for copy in (file, *file.duplicates))
         stamps = (f"{c.size} {c.zipped.crc if c.zipped and not strict else c.stamp}" for c in copies)
         return xxhash.xxh3_64_intdigest(" ".join(stamps).encode(), self.listing())
 
@@ -115,6 +153,7 @@ class Files:
         return self._files[role].name
 
     def read(self, role: str, decode: Callable[[bytes], T]) -> T:
+        """Read the file of this role, add its bytes to the source digest, and decode them."""
         start, file = time.perf_counter(), self._files[role]
         self._reads.append((role, None))
 
@@ -127,11 +166,12 @@ class Files:
         return file.read(digested)
 
     def open(self, role: str) -> AbstractContextManager[IO[bytes]]:
-        """A file that many samples share. Pass the part that this sample takes from it to `record`."""
+        """Open a file that many samples share. Pass the part that this sample takes from it to `record`."""
         self._opened = True
         return self._files[role].open()
 
     def record(self, data: bytes | Array) -> None:
+        """Add data to the source digest."""
         self._digest.update(data if isinstance(data, bytes) else data.ravel().data)
 
     def count(self, what: str, number: int = 1) -> None:
@@ -153,23 +193,28 @@ class Files:
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """A frozen dataclass whose fields are its options. Its docstring is its help, and says what to download."""
+    """Turns one dataset's files into samples.
+
+    A subclass is a frozen dataclass whose fields are its options. Its docstring is its help, and says what to download.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
-    """Raise it whenever the same files would give other arrays."""
+    """The number of the recipe's output. Raise it whenever the same files would give other arrays."""
     layout: ClassVar[str] = ""
     """The paths that `scan` looks for, as people would write them."""
     unused: ClassVar[str] = ""
     """A regular expression for the names of large archives of the dataset that need not be opened."""
     needs: ClassVar[tuple[str, ...]] = ("photo", "depth")
-    """An item that lacks one of these roles is skipped."""
+    """The roles that a sample needs. An item that lacks one is skipped."""
     memory: ClassVar[float] = 1e9
     """Bytes that one worker may need."""
     terrain: ClassVar[tuple[str, ...]] = ()
     """The classes that `prep masks` keeps. A recipe that names some has depth that is not to be used without masks."""
     places: ClassVar[Places] = Places()
     """The scenes of a built-in recipe that show one place. By default, each scene is a place of its own."""
+    benchmark: ClassVar[Benchmark] = Benchmark()
+    """How the stores of a built-in recipe are scored, where its dataset has conventions of its own."""
     split_options: ClassVar[tuple[str, ...]] = ()
     """The options that only choose splits, so that changing one converts nothing again."""
 
@@ -179,23 +224,27 @@ class Recipe(ABC):
 
     @property
     def scale(self) -> Curve:
-        """The curve from distance to `depth`."""
+        """The curve from distance to `depth`. By default, it leaves distances as they are."""
         return Curve()
 
     def mask_classes(self) -> tuple[str, ...]:
         return tuple(self.terrain)
 
     def described(self, raw: Source) -> Dataset:
-        """What `describe` gives, checked against `scale`."""
+        """What `describe` gives, with `scale` as the curve of its depth."""
         dataset = self.describe(raw)
-        if dataset.depth and dataset.depth.curve != self.scale:
+        if not (depth := dataset.depth):
+            return dataset
+        if depth.curve is not RECIPE_SCALE and depth.curve != self.scale:
             raise PrepError(
-                f"{self.name} describes its depth with another curve than its `scale`. Use Depth(self.scale)."
+                f"{self.name} describes its depth with another curve than its `scale`. "
+                "Return the curve from `scale`, and give Depth none."
             )
-        return dataset
+        return replace(dataset, depth=replace(depth, curve=self.scale))
 
     @abstractmethod
-    def describe(self, raw: Source) -> Dataset: ...
+    def describe(self, raw: Source) -> Dataset:
+        """Say which fields the store gets, and what its depth means."""
 
     @abstractmethod
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:

@@ -12,11 +12,13 @@ from prep.fields import Array, Sample
 from prep.formats import hdf5, mat
 from prep.geometry import cameras
 from prep.geometry.curves import Depth, known
-from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip
+from prep.recipe import Benchmark, Dataset, Files, Item, Option, Recipe, Skip
 from prep.source import File, Source
 
 FRAME = (480, 640)
 RGB_CAMERA = (518.857901, 519.469611, 325.582449, 253.736166)  # depth is aligned to colour
+# On NYU, "the Eigen crop" is rows 45:471 and columns 41:601. Half a pixel keeps rounding from moving an edge.
+EIGEN_CROP = (45.5 / 480, 471.5 / 480, 41.5 / 640, 601.5 / 640)
 
 
 def main_file(raw: Source) -> File | None:
@@ -51,20 +53,21 @@ class Nyu(Recipe):
     layout = "nyu_depth_v2_labeled.mat and splits.mat"
     needs = ("frames",)
     memory = 5e8
+    benchmark = Benchmark(crops={"eigen": EIGEN_CROP})
 
     depth: Annotated[Literal["depths", "rawDepths"], Option("With holes filled in, or only as measured.")] = "depths"
 
     def describe(self, raw: Source) -> Dataset:
         info = {}
-        if main := main_file(raw):
+        if main := raw.cached(main_file):
             with main.open() as stream, hdf5.opened(stream) as file:
                 info = {"classes": ["unlabelled", *file.strings("names")]} if "names" in file else {}
         depth = fields.DEPTH if self.depth == "depths" else fields.SENSOR_DEPTH
         stored = (fields.RGB, depth, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
-        return Dataset(stored, Depth(self.scale), FRAME, FRAME, "official splits.mat", info)
+        return Dataset(stored, Depth(), FRAME, FRAME, "official splits.mat", info)
 
     def scan(self, raw: Source) -> Iterator[Item | Skip]:
-        if not (main := main_file(raw)):
+        if not (main := raw.cached(main_file)):
             return
         if not (lists := raw.find("", r"splits\.mat")):
             raise PrepError(f"splits.mat was not found. It is a download of its own: put it beside {main.place}.")

@@ -10,25 +10,15 @@ import numpy as np
 from prep import fields
 from prep.errors import Damaged, PrepError
 from prep.fields import Sample
-from prep.formats import floats, geopose3k, images, text
+from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth, known
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import File, Source
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
+from prep.source import Source, join
+
+from . import metadata
 
 LISTS = r"geoPose3K_final_(train|val|test)\.txt"
-
-
-def official_splits(lists: dict[str, File]) -> dict[str, str]:
-    """Split by sample name, with _ for the colons that copies unpacked on Windows have lost."""
-    splits: dict[str, str] = {}
-    for split, file in lists.items():
-        for _, name in file.read(lambda data: list(text.lines(data))):
-            if splits.setdefault(name.replace(":", "_"), split.lower()) != split.lower():
-                raise PrepError(
-                    f"{name} is in two of GeoPose3K's split lists. Remove it from one, such as {file.place}."
-                )
-    return splits
 
 
 @dataclass(frozen=True)
@@ -56,35 +46,35 @@ class GeoPose3K(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve(self.curve, self.near, self.far)
+        return curve_from_options(self.curve, self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.RENDER)
         posed = (fields.INTRINSICS, fields.POSE) if self.projection == "pinhole" else ()
         splits = "official lists" if raw.find("", LISTS) else "none: all train"
-        return Dataset(stored + posed, Depth(self.scale, "ray"), largest=(8192, 8192), splits=splits)
+        return Dataset(stored + posed, Depth(kind="ray"), largest=(8192, 8192), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         maps = f"([^/]+)/{self.projection}"
+        originals = raw.find("([^/]+)", r"photo\.jpe?g", r"photo\.png")
+        warped = raw.find("([^/]+)/cyl", r"photo_crop\.jpe?g")
         found = {
-            "depth": raw.find(maps, r"distance_crop\.pfm\.gz") | raw.find(maps, r"distance_crop\.pfm"),
+            "depth": raw.find(maps, r"distance_crop\.pfm", r"distance_crop\.pfm\.gz"),
             "render": raw.find(maps, rf"pano_crop_0*{self.hour}\.jpe?g"),
         }
-        originals = raw.find("([^/]+)", r"photo\.png") | raw.find("([^/]+)", r"photo\.jpe?g")
-        warped = raw.find("([^/]+)/cyl", r"photo_crop\.jpe?g")
         if self.projection == "pinhole":
-            found |= {"photo": originals, "camera": raw.find("([^/]+)", r"info\.txt")}
+            found |= {"photo": originals, "other photo": warped, "camera": raw.find("([^/]+)", r"info\.txt")}
         else:
-            found["photo"] = warped
+            found |= {"photo": warped, "other photo": originals}
         lists = raw.find("", LISTS)
-        splits = official_splits(lists)
+        splits = metadata.official_splits(lists)
         if not lists:
             yield Note("No geoPose3K_final_{train,val,test}.txt was found, so there are no official splits.")
         if self.projection == "pinhole" and (others := warped.keys() - found["depth"].keys()):
             yield Note(f"{len(others):,} sample(s) have a cyl photo but no pinhole map. See --projection cyl.")
-        for name in found["depth"] | originals | warped:
-            split = splits.get(name.replace(":", "_")) if lists else "train"
-            yield Item(name, name, split, {role: files.get(name) for role, files in found.items()})
+        for name, files in join(found, "depth", "photo", "other photo"):
+            del files["other photo"]  # it only shows that a sample exists, so that skipping it is reported
+            yield Item(name, name, splits.get(name.replace(":", "_")) if lists else "train", files)
 
     def convert(self, files: Files) -> Sample:
         distance = files.read("depth", floats.pfm)
@@ -110,6 +100,6 @@ class GeoPose3K(Recipe):
                 raise Damaged("render and depth differ in shape", file=files.name("render"))
             sample["render"] = resample.smooth(render, size)
         if "camera" in files:
-            intrinsics, sample["pose"] = files.read("camera", lambda data: geopose3k.camera(data, taken))
+            intrinsics, sample["pose"] = files.read("camera", lambda data: metadata.camera(data, taken))
             sample["intrinsics"] = cameras.rescaled(intrinsics, taken, size)
         return sample

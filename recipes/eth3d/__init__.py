@@ -2,58 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Annotated
 
 import numpy as np
 
 from prep import fields
 from prep.errors import Damaged, Unusable
-from prep.fields import Array, Sample
+from prep.fields import Sample
 from prep.formats import colmap, floats, images, middlebury
 from prep.geometry import cameras, matching
 from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
-from prep.places import BY_PLACE, Places
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
-from prep.source import File, Source
+from prep.places import BY_PLACE
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
+from prep.source import Source, join
 
-MODEL = "THIN_PRISM_FISHEYE"
+from .metadata import MODEL, PLACES, pose, shots
+
 TWO_VIEW = r"([^/]+_\d+[ls])"
 PAIR_FILES = {"photo": "im0.png", "right photo": "im1.png", "depth": "disp0GT.pfm", "calibration": "calib.txt"}
-PLACES = Places(
-    {
-        "train": (
-            "courtyard",
-            "delivery_area",
-            "electro",
-            "facade",
-            "forest",
-            "kicker",
-            "pipes",
-            "terrace",
-            "terrains",
-        ),
-        "val": ("meadow", "office"),
-        "test": ("playground", "relief"),
-    },
-    pattern=r"^(.+?)(?:_\d+)?$",
-)
-Shot = tuple[colmap.Camera | None, colmap.View | None]
-
-
-def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Shot]:
-    """Camera and pose by photo's stem, and what is known of a photo that images.txt does not list."""
-    models = lenses.read(colmap.cameras) if lenses else {}
-    if lenses and (others := {camera.model for camera in models.values()} - {MODEL}):
-        raise Damaged(f"not the {MODEL} cameras of the distorted photos", ", ".join(sorted(others)), lenses.name)
-    views = poses.read(colmap.views) if poses else {}
-    listed: dict[str, Shot] = {PurePosixPath(name).stem: (models.get(v.camera), v) for name, v in views.items()}
-    return listed, (next(iter(models.values())) if len(models) == 1 else None, None)
-
-
-def pose(view: colmap.View) -> Array:
-    return cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))
 
 
 @dataclass(frozen=True)
@@ -73,13 +40,13 @@ class Eth3d(Recipe):
 
     @property
     def scale(self) -> Curve:
-        return Curve("none", self.near, self.far)
+        return curve_from_options("none", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
         stereo = fields.STEREO if raw.find(TWO_VIEW, PAIR_FILES["depth"]) else ()
         info = {"camera_model": MODEL.lower()}
-        return Dataset(stored + stereo, Depth(self.scale), (256, 256), (4096, 6144), BY_PLACE, info)
+        return Dataset(stored + stereo, Depth(), (256, 256), (4096, 6144), BY_PLACE, info)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         photos, maps = (
@@ -88,18 +55,16 @@ class Eth3d(Recipe):
         lenses, poses = (raw.find("([^/]+)/dslr_calibration_jpg", rf"{name}\.txt") for name in ("cameras", "images"))
         if maps.keys() - photos.keys() and raw.find("([^/]+)/images/dslr_images_undistorted", r"(.+)\.jpe?g"):
             yield Note("The undistorted photos do not fit the depth maps. Download <scene>_dslr_jpg.7z.")
-        keys = maps | photos
-        scenes = {key.partition("/")[0] for key in keys}
+        scenes = {key.partition("/")[0] for key in maps | photos}
         calibration = {scene: shots(lenses.get(scene), poses.get(scene)) for scene in sorted(scenes)}
-        for key in keys:
+        for key, files in join({"depth": maps, "photo": photos}):
             scene, stem = key.split("/")
             listed, unlisted = calibration[scene]
-            files = {"photo": photos.get(key), "depth": maps.get(key)}
             yield Item(key, scene, PLACES.split(scene), files, listed.get(stem, unlisted))
         pairs = {role: raw.find(TWO_VIEW, name) for role, name in (PAIR_FILES | {"poses": "images.txt"}).items()}
-        for key in pairs["photo"] | pairs["depth"]:
+        for key, files in join(pairs, "photo", "depth"):
             scene = key.rpartition("_")[0]  # the same place as in the high-resolution scene of that name
-            yield Item(f"{key}/im0", scene, PLACES.split(scene), {r: found.get(key) for r, found in pairs.items()})
+            yield Item(f"{key}/im0", scene, PLACES.split(scene), files)
 
     def _convert_pair(self, files: Files) -> Sample:
         if "calibration" not in files:

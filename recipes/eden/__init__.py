@@ -9,11 +9,13 @@ from typing import Annotated, Literal
 from prep import fields
 from prep.errors import Damaged
 from prep.fields import Field, Sample
-from prep.formats import eden, images, mat
+from prep.formats import images, mat
 from prep.geometry import cameras
 from prep.geometry.curves import Depth, known
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
-from prep.source import File, Source
+from prep.source import File, Source, join
+
+from . import modalities
 
 LAYERS = (fields.SHADING, fields.ALBEDO, fields.NORMALS)
 OPTIONAL = ("flow", "shading", "albedo", "normals", "segmentation", "instances", "camera")
@@ -45,22 +47,23 @@ class Eden(Recipe):
         Literal["none", "world-to-camera", "camera-to-world"], Option("What RT_L is, which EDEN does not document.")
     ] = "none"
 
-    def _pattern(self, role: str) -> eden.Pattern:
-        return eden.pattern(getattr(self, f"{role}_files"))
+    def _pattern(self, role: str) -> modalities.Pattern:
+        return modalities.pattern(getattr(self, f"{role}_files"))
 
     def _find(self, raw: Source, role: str) -> dict[str, File]:
         if not getattr(self, f"{role}_files"):
             return {}
         folder, endings, _ = self._pattern(role)
-        found = (raw.find(rf"{folder}/([^/]+)/([^/]+)", rf"([a-z]_\d+){ending}") for ending in endings)
-        parts = ((key.split("/"), file) for files in found for key, file in files.items())
-        return {f"{scene}/{light.lower()}/{frame.upper()}": file for (scene, light, frame), file in parts}
+        names = (rf"([a-z]_\d+){ending}" for ending in endings)
+        return raw.find(rf"{folder}/([^/]+)/([^/]+)", *names, key=modalities.sample_id)
 
     def _typed(self, raw: Source, field: Field) -> Field:
         """The field at the precision of the first sound one among its first files."""
         for _, file in sorted(self._find(raw, field.name).items())[:20]:
             with contextlib.suppress(Damaged):
-                dtype = file.read(partial(eden.layer, variable=self._pattern(field.name).variable, channels=3)).dtype
+                dtype = file.read(
+                    partial(modalities.layer, variable=self._pattern(field.name).variable, channels=3)
+                ).dtype
                 return field if dtype == field.dtype else field.but(dtype=dtype.name, codec="shuffle")
         return field
 
@@ -68,7 +71,7 @@ class Eden(Recipe):
         stored = (fields.RGB, fields.DEPTH, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
         posed = () if self.pose == "none" else (fields.POSE,)
         layers = tuple(self._typed(raw, field) for field in LAYERS)
-        return Dataset(stored + layers + posed, Depth(self.scale), (480, 640), (960, 1280))
+        return Dataset(stored + layers + posed, Depth(), (480, 640), (960, 1280))
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         found = {role: self._find(raw, role) for role in ("photo", "depth", *OPTIONAL)}
@@ -76,12 +79,15 @@ class Eden(Recipe):
         yield Note(f"Optional modalities found: {present}. Not found: {absent}. See --flow-files and its like.")
         if found["camera"] and self.pose == "none":
             yield Note("Poses are left out, as EDEN does not say which way RT_L maps. --pose stores them.")
-        for key in found["depth"] | found["photo"]:
+        for key, files in join(found, "depth", "photo"):
             scene = key.partition("/")[0]
-            yield Item(key, scene, split_by_scene(scene), {role: files.get(key) for role, files in found.items()})
+            # No `time`: each light and camera of a garden numbers its own frames, and they are not known to be in step.
+            yield Item(key, scene, split_by_scene(scene), files)
 
     def convert(self, files: Files) -> Sample:
-        readers = {"depth": eden.depth, "flow": eden.flow} | {f.name: partial(eden.layer, channels=3) for f in LAYERS}
+        readers = {"depth": modalities.depth, "flow": modalities.flow} | {
+            f.name: partial(modalities.layer, channels=3) for f in LAYERS
+        }
         sample = {"rgb": files.read("photo", images.rgb)}
         for role in filter(files.__contains__, readers):
             sample[role] = files.read(role, partial(readers[role], variable=self._pattern(role).variable))
