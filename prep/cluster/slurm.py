@@ -1,55 +1,81 @@
-"""`--slurm FILE.toml`: workers as SLURM jobs, through dask-jobqueue."""
+"""Starts workers as SLURM jobs, through dask-jobqueue, for `--slurm FILE.toml`."""
 
 import logging
 import shlex
 import shutil
-import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import psutil
+from msgspec import Meta, Struct, structs
 
 from prep.cluster.clients import WORKER_ENVIRONMENT, ClusterOptions, starting
 from prep.errors import PrepError
-from prep.locations import read_limited
+from prep.schema.config import Count, Text, read
 
-_REQUIRED = ("interface", "cores", "memory")
-# The rest of SLURMCluster's arguments would undo the choice of interface, or TLS.
-_OPTIONAL = (
-    *("account", "queue", "walltime", "processes", "job_cpu", "job_mem", "job_name", "python", "shebang"),
-    *("job_extra_directives", "job_directives_skip", "job_script_prologue", "worker_extra_args", "death_timeout"),
-    *("local_directory", "log_directory", "shared_temp_directory", "worker_interface"),
-)
+_Lines = Annotated[str | list[str] | None, Meta(description="text, or a list of texts")]
 
 
-def _settings(path: Path) -> dict[str, Any]:
-    try:
-        settings = tomllib.loads(read_limited(path, 1).decode("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise PrepError(f"Cannot read --slurm {path}: {error}.") from None
-    if missing := [key for key in _REQUIRED if key not in settings]:
-        raise PrepError(
-            f'--slurm {path} must set {", ".join(missing)}, as in: interface = "ib0", cores = 8, memory = "16GB".'
-        )
-    if unknown := sorted(settings.keys() - {*_REQUIRED, *_OPTIONAL}):
-        raise PrepError(f"--slurm {path} sets {unknown[0]}. It may set: {', '.join(_REQUIRED + _OPTIONAL)}.")
-    if settings["interface"] not in (interfaces := psutil.net_if_addrs()):
-        raise PrepError(
-            f"--slurm {path} names the interface {settings['interface']}. Here are {', '.join(interfaces)}."
-        )
-    return settings
+class SlurmFile(Struct, frozen=True):
+    """The keys of the file. The rest of SLURMCluster's arguments would undo the choice of interface, or TLS."""
+
+    interface: Annotated[Text, Meta(description='a network interface, such as "ib0"')]
+    cores: Count
+    memory: Annotated[Text | Count, Meta(description='a size, such as "16GB"')]
+    account: str | int | None = None
+    queue: str | int | None = None
+    walltime: Annotated[str | int | None, Meta(description='minutes, or text such as "04:00:00"')] = None
+    processes: Count | None = None
+    job_cpu: Count | None = None
+    job_mem: str | int | None = None
+    job_name: str = "prep"
+    python: Text | None = None
+    shebang: Text | None = None
+    job_extra_directives: _Lines = None
+    job_directives_skip: _Lines = None
+    job_script_prologue: _Lines = None
+    worker_extra_args: Annotated[str | list[str | int | float] | None, Meta(description="a list of arguments")] = None
+    death_timeout: Annotated[Text | int | float | None, Meta(description="seconds")] = None
+    local_directory: str | None = None
+    log_directory: str | None = None
+    shared_temp_directory: str | None = None
+    worker_interface: Text | None = None
+
+    def __post_init__(self) -> None:
+        if self.interface not in (interfaces := psutil.net_if_addrs()):
+            raise ValueError(f"this machine has no interface {self.interface}. It has {', '.join(interfaces)}.")
+
+
+def _job_arguments(file: SlurmFile) -> dict[str, Any]:
+    """Gives SLURMCluster's arguments for a job: the file's, and the settings that prep's workers need."""
+    given = {key: value for key, value in structs.asdict(file).items() if value is not None}
+    for key in ("job_extra_directives", "job_directives_skip", "job_script_prologue", "worker_extra_args"):
+        if isinstance(given.get(key), str):  # dask-jobqueue would take each letter for an item
+            given[key] = [given[key]]
+    given["job_script_prologue"] = [
+        f"export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON={shlex.quote(str(WORKER_ENVIRONMENT))}",
+        *(f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")),
+        *given.get("job_script_prologue", []),
+    ]
+    given["worker_extra_args"] = [
+        *("--interface", shlex.quote(given.pop("worker_interface", given.pop("interface")))),
+        *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+        *given.get("worker_extra_args", []),
+    ]
+    return {"processes": file.cores, "shared_temp_directory": str(Path.cwd())} | given
 
 
 @contextmanager
 def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
+    """Starts a scheduler here and submits the jobs. Leaving the context cancels them."""
     import dask.config
     from distributed.deploy.spec import ProcessInterface
     from distributed.utils import get_ip_interface
 
     path = Path(options.slurm or "")
-    settings = _settings(path)
+    file = read(path, SlurmFile, "--slurm")
     try:
         import cryptography  # noqa: F401
         from dask_jobqueue.slurm import SLURMCluster, SLURMJob
@@ -57,24 +83,11 @@ def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
         raise PrepError('--slurm needs the extra `slurm`. In a checkout of prep, run: pip install ".[slurm]"') from None
     if not shutil.which("sbatch"):
         raise PrepError("--slurm needs the command sbatch. Run prep on a node of the cluster.")
-    interface = settings.pop("interface")
-    exports = [
-        f"export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON={shlex.quote(str(WORKER_ENVIRONMENT))}",
-        *(f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")),
-    ]
-    settings = {"processes": settings["cores"], "job_name": "prep", "shared_temp_directory": str(Path.cwd())} | settings
-    settings["job_script_prologue"] = [*exports, *settings.get("job_script_prologue", [])]
-    settings["worker_extra_args"] = [
-        *("--interface", shlex.quote(settings.pop("worker_interface", interface))),
-        *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-        *settings.get("worker_extra_args", []),
-    ]
-    scheduler = {"host": get_ip_interface(interface), "dashboard_address": options.dashboard_address}
     refusals: list[Exception] = []
 
     class Job(SLURMJob):  # type: ignore[misc]
         async def start(self) -> None:
-            """Dask would only log a refusal by sbatch, and then wait for ever."""
+            """Submits the job and keeps any refusal by sbatch. Dask would only log it, and then wait for ever."""
             try:
                 await super().start()
             except (RuntimeError, ValueError) as error:
@@ -85,18 +98,21 @@ def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
             await super().close()
             await ProcessInterface.close(self)
 
+    async def submitted() -> None:
+        await cluster
+
     with ExitStack() as stack:
         # Dask would make the link from the scheduler's address, where the dashboard does not listen.
         host = options.dashboard_address.rpartition(":")[0]
         stack.enter_context(dask.config.set({"distributed.dashboard.link": f"{{scheme}}://{host}:{{port}}/status"}))
         try:
+            scheduler = {"host": get_ip_interface(file.interface), "dashboard_address": options.dashboard_address}
+            arguments = _job_arguments(file) | {"scheduler_options": scheduler, "silence_logs": logging.CRITICAL}
             with starting():
-                cluster = SLURMCluster(
-                    **settings, job_cls=Job, security=True, scheduler_options=scheduler, silence_logs=logging.CRITICAL
-                )
+                cluster = SLURMCluster(**arguments, job_cls=Job, security=True)
                 stack.enter_context(cluster)
             cluster.scale(options.workers)
-            cluster.sync(cluster._correct_state)
+            cluster.sync(submitted)
             if refusals:
                 raise refusals[0]
         except (OSError, RuntimeError, ValueError, TypeError) as error:

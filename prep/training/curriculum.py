@@ -3,12 +3,13 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, make_dataclass
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 from torch import distributed
 from torch.utils.data import DataLoader
@@ -16,11 +17,11 @@ from torch.utils.data import DataLoader
 from prep.errors import PrepError
 from prep.locations import Location
 from prep.store.reader import Store
-from prep.training import schedule, syllabus
+from prep.training import config, schedule
 from prep.training.stages import OpenStage
 
 VIUT = Path(__file__).with_name("viut.toml")
-"""The ten datasets in the order of the Vision UFormer supplement."""
+"""The default curriculum: the ten datasets in the order of the Vision UFormer supplement."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class _Batches(torch.utils.data.Dataset[dict[str, Any]]):
         return self.stages[number].batch(step - self.starts[number], self.rank, self.world_size) | {"step": step}
 
 
-def _place() -> tuple[int, int]:
+def _rank_and_world_size() -> tuple[int, int]:
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -45,8 +46,14 @@ def _unchanged(batch: Any) -> Any:
     return batch
 
 
+def _as_saved(label: str, record: msgspec.Struct, **changes: object) -> object:
+    """Copies a record into a class named `label`. Saved states hash its repr, so the labels must never change."""
+    values = msgspec.structs.asdict(record) | changes
+    return make_dataclass(label, values)(**values)
+
+
 class Curriculum:
-    """The batches of a TOML `file`. Iterating goes on from `step`, and `curriculum[step]` gives any one batch.
+    """Yields the batches of a TOML `file`. Iterating goes on from `step`, and `curriculum[step]` gives any one batch.
 
     A batch has `input`, `target`, `valid` and `id`, and names its `dataset`, `modality`, `stage`, `step` and `epoch`.
     `stores` is the folder of the stores that the file gives by name. `overrides` replace the file's `seed`, or a key
@@ -67,7 +74,7 @@ class Curriculum:
     ) -> None:
         if (rank is None) != (world_size is None) or not 0 <= (rank or 0) < (1 if world_size is None else world_size):
             raise PrepError(f"Give both `rank` and a greater `world_size`, or neither, not {rank} and {world_size}.")
-        self.seed, self.stages = syllabus.read(file, stores, overrides)
+        self.seed, self.stages = config.read(file, stores, overrides)
         self._file, self._place = file, None if rank is None or world_size is None else (rank, world_size)
         self._workers, self._pin_memory, self._start_method = workers, pin_memory, start_method
         self._open, open_store = list[OpenStage](), cache(Store)
@@ -85,7 +92,7 @@ class Curriculum:
 
     def _batches(self) -> _Batches:
         # Not before it is needed, as the process group may start after the curriculum is made.
-        rank, world_size = self._place or _place()
+        rank, world_size = self._place or _rank_and_world_size()
         if world_size > (smallest := min(stage.batch_size for stage in self.stages)):
             raise PrepError(f"{self._file}: {world_size} ranks share a `batch_size` of {smallest}. Raise it.")
         return _Batches(self._open, self.starts, rank, world_size)
@@ -109,21 +116,22 @@ class Curriculum:
             yield batch
 
     def _fingerprint(self) -> str:
-        """All that decides the batches so far. Stores may move, and stages that are not over may change in length."""
+        """Hashes all that decides the batches so far. Stores may move, and unfinished stages may change in length."""
         parts: list[object] = [self.seed]
         for start, opened in zip(self.starts, self._open, strict=True):
             if start < self.step:
-                sources = tuple(replace(source, path="") for source in opened.stage.sources)
+                sources = tuple(_as_saved("Source", source, path="") for source in opened.stage.sources)
                 stores = (stream.dataset.store.attributes for stream in opened.streams)
                 contents = [(store["digest"], store["other_digests"].get("terrain")) for store in stores]
-                parts += [start, replace(opened.stage, sources=sources, steps=None, epochs=None), contents]
+                parts += [start, _as_saved("Stage", opened.stage, sources=sources, steps=None, epochs=None), contents]
         return f"{schedule.key(*parts):016x}"
 
     def state_dict(self) -> dict[str, int | str]:
-        """The place after the last batch that was handed out, whatever workers have read ahead."""
+        """Gives the place after the last batch that was handed out, whatever workers have read ahead."""
         return {"step": self.step, "fingerprint": self._fingerprint()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Moves to a saved place. It refuses a state if the batches before that place would now differ."""
         if state.keys() != {"step", "fingerprint"}:
             raise PrepError("This is not a curriculum's state. Give what `Curriculum.state_dict` returned.")
         previous, self.step = self.step, int(state["step"])

@@ -1,4 +1,4 @@
-"""A stage with its stores open: which samples make the batch of each step."""
+"""Chooses and reads the samples that make each batch of a stage."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from prep.errors import PrepError
 from prep.kinds.frame import Transform
 from prep.store.reader import Store
 from prep.training import schedule
+from prep.training.config import Stage, StageStore
 from prep.training.dataset import Dataset
-from prep.training.syllabus import Source, Stage
 from prep.training.tensors import collate, mask_name
 from prep.training.transforms import Crop, Flip
 
@@ -30,7 +30,7 @@ def _field(modality: str) -> str:
 class Stream:
     """One modality of one store. Streams with the same `pool` draw from one sequence of `per_epoch` samples."""
 
-    source: Source
+    source: StageStore
     modality: str
     dataset: Dataset
     weight: Fraction
@@ -39,7 +39,7 @@ class Stream:
 
 
 def _meaning(stream: Stream, stage: Stage) -> str:
-    """Targets may share a head only where this is equal."""
+    """Says in words what a stream's targets are. Targets may share a head only where this is equal."""
     store = stream.dataset.store
     if stream.modality == "segmentation":
         return f"the classes of {store.attributes['recipe']['name']}"
@@ -54,13 +54,15 @@ def _meaning(stream: Stream, stage: Stage) -> str:
 
 
 def _by_area(instances: Tensor, most: int) -> Tensor:
-    """Objects numbered from 1 by falling area, since a dataset's own numbers say nothing that a photo shows."""
+    """Numbers the `most` largest objects from 1, by falling area. A dataset's own numbers cannot be learnt."""
     ids, places, areas = np.unique(instances.numpy(), return_inverse=True, return_counts=True)
     ranks = np.argsort(np.argsort(np.where(ids == 0, 0, -areas), kind="stable")) + 1
     return torch.from_numpy(np.where((ids != 0) & (ranks <= most), ranks, 0)[places].reshape(instances.shape))
 
 
 class OpenStage:
+    """A stage with its stores open, which gives the batch of any of its steps."""
+
     def __init__(self, stage: Stage, seed: int, open_store: Callable[[str], Store]) -> None:
         self.stage, self._seed = stage, seed
         streams = [
@@ -74,12 +76,13 @@ class OpenStage:
         self._check_meanings()
         self.steps = stage.steps or bisect_left(range(1 << 62), True, key=self._has_finished_epochs)
 
-    def _stream(self, number: int, source: Source, modality: str, store: Store) -> Stream:
+    def _stream(self, number: int, source: StageStore, modality: str, store: Store) -> Stream:
         stage = self.stage
         if modality in _DEPTHS and store.depth and (store.depth.unit == "metres") != (modality == "depth"):
             held, right = ("relative", "relative_depth") if modality == "depth" else ("metric", "depth")
             raise PrepError(f'{source.name} has {held} depth. List it as the modality "{right}".')
-        transforms: list[Transform] = [Crop(stage.size, cover=stage.cover or None), *[Flip()] * stage.flip]
+        cover = stage.cover if isinstance(stage.cover, tuple) else None
+        transforms: list[Transform] = [Crop(stage.size, cover=cover), *[Flip()] * stage.flip]
         # With a share, an image is given once an epoch under any modality, so all draw from the same samples.
         together = [_field(name) for name in source.modalities] if source.share else []
         if together and not store.positions(source.split, together).size and store.positions(source.split).size:
@@ -129,7 +132,7 @@ class OpenStage:
         return all(self._drawn(stream, batches) >= epochs * stream.per_epoch for stream in self.streams)
 
     def batch(self, step: int, rank: int, world_size: int) -> dict[str, Any]:
-        """One rank's part of the batch at this stage's `step`."""
+        """Reads one rank's part of the batch at this stage's `step`."""
         before, after, size = self._batches(step), self._batches(step + 1), self.stage.batch_size
         stream = next(stream for stream, a, b in zip(self.streams, before, after, strict=True) if a != b)
         start, field, samples = self._drawn(stream, before), _field(stream.modality), []
