@@ -21,16 +21,23 @@ _WIDTH = 128
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def _cpu_has(feature: str) -> bool:
+    """Tells whether the processor has a feature. Older releases of torch have only private calls for that."""
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get(feature))
+    return bool(getattr(torch.cpu, f"_is_{feature}_supported")())
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """Half precision where the hardware has it. Emulated bfloat16 is slower than float32."""
+    """Chooses half precision where the hardware has it. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.float16
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    native = _cpu_has("avx512_bf16") or _cpu_has("amx_tile")
     return torch.bfloat16 if native and torch.backends.mkldnn.is_available() else torch.float32
 
 
 def normalised(photos: Tensor) -> Tensor:
-    """uint8 (N, H, W, 3) as the float32 (N, 3, H, W) that all these networks were trained on."""
+    """Turns uint8 (N, H, W, 3) into the float32 (N, 3, H, W) that all these networks were trained on."""
     mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION], device=photos.device)
     return torch.permute((photos - mean) / deviation, (0, 3, 1, 2))
 
@@ -38,11 +45,12 @@ def normalised(photos: Tensor) -> Tensor:
 def _attention(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, scaling: float, **_: object
 ) -> tuple[Tensor, None]:
-    """On a CPU without AMX, torch's fused attention gains nothing from bfloat16, while plain products double in speed.
+    """Computes attention: with plain products for bfloat16 on a CPU without AMX, and otherwise with torch's own.
 
+    On such a CPU, torch's fused attention gains nothing from bfloat16, while plain products double in speed.
     One head at a time keeps the scores in the processor's cache.
     """
-    if query.is_cpu and query.dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+    if query.is_cpu and query.dtype == torch.bfloat16 and not _cpu_has("amx_tile"):
         heads = zip((query * scaling).flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1), strict=True)
         mixed = torch.stack([(q @ k.T).softmax(dim=1) @ v for q, k, v in heads]).view(query.shape)
     else:
@@ -110,7 +118,7 @@ class Head(nn.Module):
 
 
 def _stock(state: Mapping[str, Tensor], classes: int) -> DeepLabV3:
-    """Whichever of torchvision's three DeepLabv3 models has these layers."""
+    """Builds whichever of torchvision's three DeepLabv3 models has these layers."""
     if "backbone.layer3.22.conv1.weight" in state:
         make = segmentation.deeplabv3_resnet101
     elif "backbone.conv1.weight" in state:
@@ -121,7 +129,7 @@ def _stock(state: Mapping[str, Tensor], classes: int) -> DeepLabV3:
 
 
 def trained_part(name: str, state: Mapping[str, Tensor], classes: int, head: bool) -> nn.Module:
-    """A head, or a whole torchvision model, in which every tensor comes from `state`."""
+    """Builds a head, or a whole torchvision model, in which every tensor comes from `state`."""
     with torch.device("meta"):
         module: nn.Module = Head(classes) if head else _stock(state, classes)
     try:
@@ -137,6 +145,6 @@ def trained_part(name: str, state: Mapping[str, Tensor], classes: int, head: boo
 
 
 def build(name: str, tensors: bytes, classes: int, backbone: bytes | None) -> DeepLabV3:
-    """The float32 network on the CPU, ready to predict."""
+    """Builds the float32 network on the CPU, ready to predict."""
     part = trained_part(name, safetensors.torch.load(tensors), classes, head=backbone is not None)
     return (part if backbone is None else DeepLabV3(Features(backbone), part)).eval()
