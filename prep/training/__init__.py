@@ -1,5 +1,15 @@
 """Training with PyTorch, straight from the stores."""
 
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        'prep.training needs PyTorch. Run `pip install torch`, or in a checkout of prep: pip install ".[torch]"',
+        name="torch",
+    ) from None
+
 from prep.evaluation.metrics import Errors, depth_errors, whdr
 from prep.evaluation.predictions import save as save_prediction
 from prep.kinds.frame import Frame, Transform
