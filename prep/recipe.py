@@ -17,16 +17,10 @@ from prep.fields import Array, Field, Sample, Size
 from prep.geometry.curves import RECIPE_SCALE, Curve, CurveName, Depth
 from prep.places import BY_SCENE, Places
 from prep.places import split_by_scene as split_by_scene
+from prep.schema.records import to_builtin
 from prep.source import File, Source
 
 T = TypeVar("T")
-
-
-def to_builtin(value: Any) -> Any:
-    """A NumPy number or array as Python's own, for JSON."""
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"{type(value).__name__} is not JSON-like. Use numbers, text, lists and dicts")
-    return value.tolist()
 
 
 class Option(NamedTuple):

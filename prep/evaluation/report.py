@@ -75,6 +75,8 @@ class Report:
             notes.append(f"{empty:,} image(s) have no pixel to score, and are left out.")
         if self._without_target:
             notes.append(f"{self._without_target:,} sample(s) have neither depth nor pairs, and are left out.")
+        if excluded := self._scorer.store.attributes.excluded_samples:
+            notes.append(f"`prep exclude` has taken {excluded:,} sample(s) out of the store, and they are not scored.")
         if side := self._scorer.store.attributes.options.get("max_side"):
             notes.append(f"The store was built with --max-side {side}, so its ground truth may be resampled.")
         if (usual := self.protocol.published) and self.images != usual.scored:

@@ -23,8 +23,7 @@ def _ids(lines: list[str]) -> list[str]:
 
 def _read(file: Location) -> list[str]:
     try:
-        lines = text.lines(text.read_list(file), longest=text.LONGEST_ROW)
-        return _ids([line.rstrip(",;\t ").strip('"') for _, line in lines])
+        return _ids(text.names(file))
     except OSError as error:
         raise PrepError(f"Cannot read --ids {file}: {error.strerror or error}.") from None
     except Damaged as error:

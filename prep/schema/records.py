@@ -15,7 +15,8 @@ METRES = "metres"
 ScoreType: TypeAlias = Literal["bool", "int", "float"]
 
 
-def _plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
+    """A path, or a NumPy number or array, as Python's own text, number or list."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if not hasattr(value, "tolist"):
@@ -25,7 +26,7 @@ def _plain(value: Any) -> Any:
 
 def to_json(value: Any) -> Any:
     """A value as JSON would give it back, with NumPy's numbers and arrays as Python's own."""
-    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=_plain)))
+    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=to_builtin)))
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

@@ -31,6 +31,7 @@ class Attributes(Origin, frozen=True, kw_only=True):
     layout: Layout
     fields: list[str]
     labels: list[str] = []
+    excluded_samples: int = 0
     digest: str
     other_digests: dict[str, str]
     format: int = FORMAT
