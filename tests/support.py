@@ -5,16 +5,33 @@ from pathlib import Path
 
 import psutil
 
-from tests import toy
+from tests import forkserver, toy
 
 PREP = [sys.executable, "-m", "prep"]
 TOY = toy.__file__
 
 
-def start(*arguments, **options):
-    """The command as a process in a group of its own, as a shell would start it."""
+def start(*arguments, code=None, fresh=False, **options):
+    """The command as a process in a group of its own, as a shell would start it. `code` runs in place of its main.
+
+    It is forked with its libraries loaded, unless it is to be `fresh` or has options beyond `env` and `preexec_fn`.
+    """
+    command = [*(PREP if code is None else [sys.executable, "-c", code]), *map(str, arguments)]
+    # On macOS, the system's libraries do not survive a fork.
+    if not fresh and options.keys() <= {"env", "preexec_fn"} and sys.platform == "linux":
+        return forkserver.Process(command, **options)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    return subprocess.Popen([*PREP, *map(str, arguments)], **pipes | options)
+    return subprocess.Popen(command, **pipes | options)
+
+
+def completed(*arguments, **options):
+    """What `start` starts, once it has ended."""
+    process = start(*arguments, **options)
+    try:
+        output, errors = process.communicate()
+    finally:
+        process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
 def until(condition, seconds=120):

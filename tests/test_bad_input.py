@@ -3,7 +3,6 @@
 import gzip
 import os
 import resource
-import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
@@ -14,8 +13,9 @@ import pytest
 import prep
 from prep import demo
 from prep.evaluation import predictions
+from prep.source import scratch
 from tests.recipes.support import png
-from tests.support import PREP, TOY
+from tests.support import TOY, completed
 
 MEGABYTE = 1 << 20
 
@@ -28,8 +28,7 @@ def capped(*arguments):
 
     # Threads reserve address space by the core, which would use the cap up on a large machine.
     threads = {"MALLOC_ARENA_MAX": "2", "OMP_NUM_THREADS": "1"}
-    command = [*PREP, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap, env=os.environ | threads)
+    done = completed(*arguments, preexec_fn=cap, env=os.environ | threads)
     assert "Traceback" not in done.stderr and len(done.stdout + done.stderr) < 3000, done.stderr[-2000:]
     return done
 
@@ -67,13 +66,16 @@ def test_a_tar_gz_of_zeros_is_not_unpacked(head):
     assert not sum(path.stat().st_size for path in Path("data/cache").rglob("*.*") if path.is_file())
 
 
-def test_many_small_bombs_in_one_zip_share_a_limit(run, raw):
+def test_many_small_bombs_in_one_zip_share_a_limit(run, raw, monkeypatch):
+    """At a sixteenth of the scale of 40 bombs of 200 MB under a bound of 1 GB."""
+    monkeypatch.setattr(scratch, "_ALWAYS_ALLOWED", scratch._ALWAYS_ALLOWED // 16)
+    block = MEGABYTE // 16
     with zipfile.ZipFile(raw / "many.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for number in range(40):
-            archive.writestr(f"{number}.tgz", repeated(header(200 * MEGABYTE), bytes(MEGABYTE), 201))
+            archive.writestr(f"{number}.tgz", repeated(header(200 * block), bytes(block), 201))
     text = str(run(dry_run=True))
     assert "made to fill a disk" in text and "16 samples" in text
-    assert sum(path.stat().st_size for path in Path("data/cache").rglob("*.copy")) < 1 << 30
+    assert sum(path.stat().st_size for path in Path("data/cache").rglob("*.copy")) < 1024 * block
 
 
 def sparse(name, head=b"", size=6 << 30):
