@@ -7,8 +7,14 @@ demo: .venv/installed
 	$(BIN)/prep demo
 
 # The tests start many processes. Without a bytecode cache, each would compile its imports again.
+TEST_ENV := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1
+# glibc keeps freed memory and uses huge pages, or large arrays would be paged in again and again.
+TEST_ENV += MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_MMAP_THRESHOLD_=268435456 GLIBC_TUNABLES=glibc.malloc.hugetlb=1
+# One more than two cores, since some tests mostly wait.
+TEST_WORKERS ?= 3
+
 test: .venv/installed
-	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	$(TEST_ENV) $(BIN)/pytest -n $(TEST_WORKERS) --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

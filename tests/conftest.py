@@ -1,19 +1,44 @@
+import contextlib
+import gc
 import itertools
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import prep
+from prep import demo
 from prep.cli import main
 from tests import toy
+from tests.support import completed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# A worker takes one file at a time, or all of a folder that is named here. The slowest go first, so that workers end
+# together. The tests of masks share a network, and the demo comes early because others reuse its data.
+SLOWEST = (
+    "tests/masks/",
+    "tests/test_docs.py",
+    "tests/passes/test_s3.py",
+    "tests/passes/test_faults.py",
+    "tests/passes/test_clusters.py",
+    "tests/training/",
+    "tests/passes/test_lost_work.py",
+    "tests/recipes/test_contract.py",
+    "tests/test_bad_input.py",
+    "tests/examples/",
+    "tests/demo/",
+    "tests/source/",
+    "tests/recipes/test_megadepth.py",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -23,10 +48,42 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("PREP_DATA", raising=False)
 
 
+def roomy_memory_folder():
+    """Where an fsync waits for no disk. A container's is often tiny, or forbids the programs that tests write."""
+    with contextlib.suppress(OSError):
+        found = os.statvfs("/dev/shm")
+        if found.f_bavail * found.f_frsize > 4 << 30 and not found.f_flag & (os.ST_NOEXEC | os.ST_RDONLY):
+            return "/dev/shm"
+
+
 def pytest_configure():
+    if "TMPDIR" not in os.environ and (folder := roomy_memory_folder()):
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with Ctrl-C ignored
     if os.environ.get("PREP_SAMPLES"):
         os.environ["PREP_SAMPLES"] = os.path.abspath(os.environ["PREP_SAMPLES"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make a million objects that stay. Each full pass of the garbage collector would visit them all."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((n for n, start in enumerate(SLOWEST) if item.nodeid.startswith(start)), len(SLOWEST))
+
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        items.sort(key=rank)
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group((*SLOWEST, item.nodeid.partition("::")[0])[rank(item)]))
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +114,64 @@ def build(scheduler, tmp_path_factory):
         return prep.open(out)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that all workers of this run share."""
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+
+
+def made_once(folder, make):
+    """`folder`, after `make(folder)` has succeeded in this or another process."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (done := Path(f"{folder}.done")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            done.touch()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_folder(shared):
+    """What `prep demo` leaves, when it is started as a user starts it. Each further worker would import torch again."""
+
+    def make(folder):
+        done = completed("demo", folder, "--workers", 1, cwd=folder, fresh=True)
+        assert done.returncode == 0, done.stderr
+
+    return made_once(shared / "demo", make)
+
+
+@pytest.fixture(scope="session")
+def demo_raw(shared):
+    """`demo_raw(name, **arguments)` is a generated dataset, only to be read. It is `prep demo`'s, if that has run."""
+
+    def folder(name, **arguments):
+        if not arguments and (shared / "demo.done").exists():
+            return shared / "demo/raw" / name
+        key = "-".join([name, *re.findall(r"\w+", str(sorted(arguments.items())))])
+        return made_once(shared / "raw" / key, lambda folder: demo.generate(name, folder, **arguments))
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_store(shared, demo_raw, build):
+    """`demo_store(name)` is the raw folder and the store of a generated dataset, without masks and only to be read."""
+
+    def opened(name):
+        def make(folder):
+            (folder / "raw").symlink_to(demo_raw(name))
+            build(name, (folder / "raw").resolve(), folder / "store.zarr")
+
+        folder = made_once(shared / "stores" / name, make)
+        return (folder / "raw").resolve(), prep.open(folder / "store.zarr")
+
+    return opened
 
 
 @pytest.fixture

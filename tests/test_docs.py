@@ -5,7 +5,6 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -18,7 +17,6 @@ import prep
 from prep import registry
 from prep.cli.app import app
 from prep.cluster import clients as cluster
-from tests.support import PREP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,26 +27,18 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-@pytest.fixture(scope="module")
-def toured(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    done = subprocess.run([*PREP, "demo", folder], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return folder
-
-
 @pytest.fixture
-def data(toured, scheduler, monkeypatch):
+def data(demo_folder, scheduler, monkeypatch):
     """The demo's raw data and stores at their default places, with the tests' cluster as the local one."""
-    Path("data").symlink_to(toured)
+    Path("data").symlink_to(demo_folder)
     monkeypatch.setattr(cluster, "local_cluster", lambda *_: contextlib.nullcontext(scheduler))
 
 
-def test_the_demo_has_every_recipe_with_masks_and_a_page(toured):
-    stores = {path.stem: prep.open(path) for path in toured.glob("stores/*.zarr")}
+def test_the_demo_has_every_recipe_with_masks_and_a_page(demo_folder):
+    stores = {path.stem: prep.open(path) for path in demo_folder.glob("stores/*.zarr")}
     assert sorted(stores) == registry.built_in()
     assert all(sample["terrain"].any() for name in ("geopose3k", "lsar") for sample in stores[name])
-    assert all(f"{name}.zarr" in (toured / "index.html").read_text() for name in stores)
+    assert all(f"{name}.zarr" in (demo_folder / "index.html").read_text() for name in stores)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)

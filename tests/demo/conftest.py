@@ -1,24 +1,14 @@
-from functools import cache
-
 import pytest
 
-from prep import demo, registry
+from prep import registry
 from prep.recipe import Files, Item, Note
 from prep.source import Source
 from prep.source.scratch import Scratch
 
 
 @pytest.fixture(scope="session")
-def raw(tmp_path_factory):
-    """`raw(name, **arguments)` is the folder of a generated dataset."""
-
-    @cache
-    def generated(name, **arguments):
-        folder = tmp_path_factory.mktemp(name)
-        demo.generate(name, folder, **arguments)
-        return folder
-
-    return generated
+def raw(demo_raw):
+    return demo_raw
 
 
 @pytest.fixture(scope="session")
