@@ -1,17 +1,14 @@
 import hashlib
-import os
-import subprocess
-import sys
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy._core._multiarray_umath import __cpu_dispatch__
 
 from prep import PrepError, demo, registry
 from prep.source import Source
 from prep.source.scratch import Scratch
+from tests import simd
 
 READABLE = [name for name in demo.NAMES if name in registry.built_in()]
 WITHOUT_VAL = ("nyu", "lsar")
@@ -54,15 +51,7 @@ def test_the_seed_changes_every_picture(raw):
 
 
 def test_bytes_do_not_depend_on_the_processor(raw, tmp_path):
-    plain = {
-        "NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__),
-        "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FMA3,FP16,AVX,SSE4.2,SSE4.1",
-        "JSIMD_FORCENONE": "1",
-        "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2,-FMA",
-        "PYTHONHASHSEED": "7",
-    }
-    script = f"from prep import demo\nfor name in demo.NAMES: demo.generate(name, name, **{TINY})"
-    subprocess.run([sys.executable, "-c", script], env=os.environ | plain, cwd=tmp_path, check=True)
+    simd.run_without(f"from prep import demo\nfor name in demo.NAMES: demo.generate(name, name, **{TINY})")
     for name in demo.NAMES:
         assert contents(tmp_path / name) == contents(raw(name, **TINY))
 
@@ -76,15 +65,15 @@ def test_values_match_a_recorded_digest(raw):
     assert hashlib.sha256("".join(sorted(plain)).encode()).hexdigest()[:16] == "fd8e80ca9a8c9c5c"
 
 
-def test_a_large_frame_takes_little_more_memory_than_its_arrays(raw):
-    raw("eth3d", **TINY)
+def test_a_large_frame_takes_little_more_memory_than_its_arrays():
+    demo.generate("eth3d", Path("small"), **TINY)  # which fills the tables of noise
     tracemalloc.start()
     try:
-        folder = raw("eth3d", scenes=1, frames=1, size=(1008, 1512))
+        demo.generate("eth3d", Path("large"), scenes=1, frames=1, size=(1008, 1512))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert np.fromfile(next(folder.glob("*/ground_truth_depth/*/*")), "<f4").size == 1008 * 1512
+    assert np.fromfile(next(Path("large").glob("*/ground_truth_depth/*/*")), "<f4").size == 1008 * 1512
     assert peak < 7 * 1008 * 1512 + 20e6
 
 

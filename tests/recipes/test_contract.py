@@ -2,7 +2,9 @@
 
 import json
 import os
-import shutil
+import platform
+import tarfile
+import zipfile
 from pathlib import Path
 
 import jsonschema
@@ -10,9 +12,10 @@ import numpy as np
 import pytest
 
 import prep
-from prep import demo, registry
+from prep import registry
 from prep.cluster.clients import local_cluster
 from prep.manifest.record import Manifest
+from tests import simd
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 
@@ -24,10 +27,8 @@ def one_worker():
 
 
 @pytest.fixture(scope="module", params=registry.built_in())
-def made(request, build, tmp_path_factory):
-    raw = tmp_path_factory.mktemp(request.param)
-    demo.generate(request.param, raw)
-    store = build(request.param, raw)
+def made(request, demo_store):
+    raw, store = demo_store(request.param)
     return request.param, raw, store, Manifest.load(store.location)
 
 
@@ -53,9 +54,22 @@ def test_samples_have_their_declared_types_and_shapes(made):
             assert 0 <= np.nanmin(sample["depth"]) < np.nanmax(sample["depth"]) <= store.depth.curve.encode([1e30])
 
 
+def zipped(folder):
+    with zipfile.ZipFile("download.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder))
+    return archive.filename
+
+
+def tarred(folder):
+    with tarfile.open("download.tar.gz", "w:gz", compresslevel=1) as archive:
+        archive.add(folder, ".")
+    return archive.name
+
+
 def test_one_worker_and_a_zip_give_the_same_manifest(made, build, one_worker):
     name, raw, _, manifest = made
-    archive = shutil.make_archive("download", "zip" if len(name) % 2 else "gztar", raw)
+    archive = (zipped if len(name) % 2 else tarred)(raw)
     other = Manifest.load(build(name, archive, scheduler=one_worker).location)
     assert other.summary == manifest.summary and other.table == manifest.table
 
@@ -85,3 +99,27 @@ def test_the_committed_manifest_is_reproduced(made):
     assert manifest.summary["digest"] == Manifest.load(path).summary["digest"], prep.diff(
         path, store.location
     ).to_json()
+
+
+CONVERT = """
+import sys
+import prep
+
+for name, raw in zip(sys.argv[1::2], sys.argv[2::2]):
+    prep.run(name, raw, f"{name}.zarr", quiet=True, workers=1)  # TODO: workers=0
+"""
+
+
+def test_the_committed_manifests_are_reproduced_without_vector_instructions(demo_raw):
+    simd.run_without(CONVERT, *(word for name in registry.built_in() for word in (name, demo_raw(name))))
+    for name in registry.built_in():
+        path, store = MANIFESTS / "demo" / f"{name}.json", f"{name}.zarr"
+        assert Manifest.load(store).summary["digest"] == Manifest.load(path).summary["digest"], prep.diff(path, store)
+
+
+@pytest.mark.skipif(not simd.X86, reason="other processors have fewer features to choose between")
+def test_the_check_for_vector_instructions_sees_them_when_they_are_on():
+    used = simd.in_use()
+    assert used["OpenCV"] and {"simplejpeg", "Pillow"} <= set(used["libjpeg-turbo"])
+    if "AVX2" in used["OpenCV"]:
+        assert used["NumPy"] and ("AVX2" in used["glibc"] or platform.libc_ver() < ("glibc", "2.33"))
