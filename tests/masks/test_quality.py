@@ -4,11 +4,12 @@ import gzip
 
 import numpy as np
 import pytest
+import torch
 
 from prep.formats import floats
 from prep.geometry import resample
 from prep.geometry.curves import known
-from prep.masks import filters, labelled, quality
+from prep.masks import filters, labelled, network, quality
 from prep.masks.predict import Predictor
 from prep.masks.settings import Settings
 from tests.masks import real
@@ -115,7 +116,11 @@ def test_cyl_depth_under_the_unwarped_photo_is_flagged(samples, mask):
     assert result.pose_wrong and not result.terrain.any()
 
 
-def test_half_precision_gives_the_classes_of_float32(frames, found, shipped):
-    exact = Predictor(shipped, "cpu", float32=True)
-    [expected] = exact.predict([exact.prepare(frames["weisshorn"].rgb)])
+def test_half_precision_gives_the_classes_of_float32(frames, found, predictor, shipped, monkeypatch):
+    """A processor without bfloat16 emulates it here, as its own predictions are the float32 ones."""
+    monkeypatch.setattr(network, "fast_dtype", lambda device: torch.bfloat16)
+    other = Predictor(shipped, "cpu", float32=predictor.dtype != torch.float32)
+    assert {next(each.network.parameters()).dtype for each in (predictor, other)} == {torch.bfloat16, torch.float32}
+    [expected] = other.predict([other.prepare(frames["weisshorn"].rgb)])
+    assert not np.array_equal(expected, found["weisshorn"])
     assert (expected.argmax(axis=0) == found["weisshorn"].argmax(axis=0)).mean() > 0.98
