@@ -1,13 +1,15 @@
 import itertools
 import json
 import runpy
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from examples.fundamental import network, scores, train
-from prep import demo
 from prep.geometry import cameras, epipolar
 from prep.training import Dataset
 from tests.geometry.rigs import RIG, points, seen
@@ -22,9 +24,26 @@ def one_thread():
 
 
 @pytest.fixture(scope="module")
-def store(build, tmp_path_factory):
-    raw = tmp_path_factory.mktemp("streets")
-    demo.generate("kitti-stereo", raw, scenes=6, frames=1, size=(96, 320))
+def streets(demo_raw):
+    return demo_raw("kitti-stereo", scenes=6, frames=1, size=(96, 320))
+
+
+@pytest.fixture(scope="module")
+def store(build, streets):
+    return build("kitti-stereo", streets, keypoints=0)
+
+
+@pytest.fixture
+def uneven(build, streets):
+    """The right photos lie six rows lower. An untrained network takes the rows to be level, as KITTI's are."""
+    raw, lower = Path(shutil.copytree(streets, "uneven")), cameras.intrinsics(1, 1, 0, 6)
+    for path in raw.glob("*/*/image_03/data/*.png"):
+        Image.fromarray(np.roll(Image.open(path), 6, axis=0)).save(path, compress_level=0)
+    for path in raw.glob("*/calib_cam_to_cam.txt"):
+        entries = dict(line.split(": ") for line in path.read_text().splitlines())
+        projection = lower @ np.array(entries["P_rect_03"].split(), float).reshape(3, 4)
+        entries["P_rect_03"] = " ".join(map(str, projection.ravel()))
+        path.write_text("".join(f"{key}: {values}\n" for key, values in entries.items()))
     return build("kitti-stereo", raw)
 
 
@@ -71,7 +90,8 @@ def test_the_loss_falls(store, variant):
     """With a seed, each pair keeps one F of its own, which a few steps can learn."""
     torch.manual_seed(0)
     pairs = Dataset(store, "train", train.FIELDS, transforms=train.TRANSFORMS, seed=0)
-    losses = train.fit(network.Network(*variant, width=4), pairs, 60, 4, 0, torch.device("cpu"))
+    loaded = [pairs[index] for index in range(len(pairs))]
+    losses = train.fit(network.Network(*variant, width=4), loaded, 60, 4, 0, torch.device("cpu"))
     assert np.mean(losses[-5:]) < 0.4 * losses[0]
 
 
@@ -83,11 +103,16 @@ def test_the_best_constant_is_found():
     assert np.mean([epipolar.distances(best, pair) for pair in pairs]) == pytest.approx(5 / 3, abs=0.01)
 
 
-def test_the_program_writes_predictions_that_prep_eval_scores(store, cli, capsys, tmp_path):
-    train.main(store.location, steps=10, batch_size=2, width=2, rounds=2, predictions=tmp_path / "out")
+def test_the_program_writes_predictions_that_prep_eval_scores(uneven, cli, capsys):
+    def pixels(folder):
+        result = cli("eval", uneven.location, "--predictions", folder, "--json")
+        return json.loads(result.stdout)["methods"]["predicted"]["pixels"]
+
+    train.main(uneven.location, steps=60, batch_size=4, width=2, rounds=2, predictions=Path("trained"))
     assert "best constant" in capsys.readouterr().out
-    result = cli("eval", store.location, "--predictions", tmp_path / "out", "--json")
-    assert json.loads(result.stdout)["methods"]["predicted"]["pixels"] < 2
+    untrained = network.Network(False, False, "epipolar", "fbn", width=2)
+    train.predict(untrained, uneven, "test", Path("untrained"), torch.device("cpu"))
+    assert pixels("trained") < 2 < pixels("untrained")
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
