@@ -21,7 +21,9 @@ def test_a_short_fit_learns_and_can_be_used_as_weights(labelled_folder, monkeypa
     assert weights.fetch("new/head.safetensors").classes == ("sky", "mountain")
 
 
-def test_the_seed_decides_the_head(labelled_folder, monkeypatch):
+def test_the_seed_decides_the_head(labelled_folder, shipped, monkeypatch):
+    for module in (fit, weights):  # which would read and hash its 88 MB seven times
+        monkeypatch.setattr(module, "fetch_backbone", lambda: shipped.backbone)
     monkeypatch.setattr(fit, "_BATCH", 2)
     monkeypatch.setattr(fit, "_MOST_VIEWS", 2)
     scored = fit.fit(labelled_folder, Path("a"), steps=1)

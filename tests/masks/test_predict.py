@@ -12,10 +12,15 @@ def photos(*sizes):
     return [random.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
 
 
+@pytest.fixture(scope="module")
+def stock_weights(stock_state, tmp_path_factory):
+    torch.save(stock_state, path := tmp_path_factory.mktemp("weights") / "model.pth")
+    return weights.fetch(str(path), ["a", "b", "c"])
+
+
 @pytest.fixture
-def small(stock_state):
-    torch.save(stock_state, "model.pth")
-    return Predictor(weights.fetch("model.pth", ["a", "b", "c"]), "cpu", float32=True)
+def small(stock_weights):
+    return Predictor(stock_weights, "cpu", float32=True)
 
 
 def limit_memory(predictor, most):

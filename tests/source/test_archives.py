@@ -214,7 +214,8 @@ def test_two_runs_that_unpack_one_archive_at_once(raw, tmp_path):
     """As a dry run does beside the real one. Each waits at the start of its unpacking for the other."""
     toy.write(raw, "e", 1)
     (raw / "e/000.sky").write_bytes(bytes(range(256)) * 200_000)
-    archive, both = shutil.make_archive("data", "gztar", raw), threading.Barrier(2)
+    archive, both = Path("data.tar.gz").resolve(), threading.Barrier(2)
+    archive.write_bytes(gzip.compress(tarred(files_in(raw)), 1))
 
     def wait(_):
         try:

@@ -196,6 +196,7 @@ def test_two_torchrun_processes_see_the_same_global_batches_and_resume(make, sto
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    launch += ["--start-method=fork", "--run-path"]  # or each rank would import torch again
     script = [Path(__file__).with_name("ranks.py"), "plan.toml", stores, "out.json"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     subprocess.run([*launch, f"--master-port={port}", *script], check=True, timeout=300, env=environment)

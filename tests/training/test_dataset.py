@@ -173,6 +173,8 @@ def test_there_is_no_python_object_for_each_sample_that_a_forked_worker_would_co
 
     def blocks(count):
         path = Path(store_of(build, {f"id{n}": {"depth": [[1.0]]} for n in range(count)}).location)
+        gc.collect()
+        gc.freeze()  # so that each collection visits only the dataset
         # By the median of what deleting it frees, as the test cluster's threads allocate and free meanwhile.
         return np.median([freed(path) for _ in range(7)])
 
