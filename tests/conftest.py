@@ -17,7 +17,7 @@ import prep
 from prep import demo
 from prep.cli import main
 from tests import toy
-from tests.support import completed
+from tests.support import completed, executor
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -95,7 +95,7 @@ def samples():
 
 @pytest.fixture(scope="session")
 def scheduler():
-    """The address of one cluster for all tests, which saves starting one for each."""
+    """The address of one cluster for all tests that need any."""
     from prep.cluster.clients import local_cluster
 
     with local_cluster(workers=2) as cluster:
@@ -103,13 +103,13 @@ def scheduler():
 
 
 @pytest.fixture(scope="session")
-def build(scheduler, tmp_path_factory):
+def build(tmp_path_factory):
     """`build(recipe, raw, **options)` runs a recipe, into a new store unless `out` is given, and opens the store."""
     folder, numbers = tmp_path_factory.mktemp("stores"), itertools.count()
 
     def run(recipe, raw, out=None, **options):
         out = out or folder / f"{next(numbers)}.zarr"
-        options = {"manifest": f"{out}.json", "scratch": folder / "cache", "scheduler": scheduler} | options
+        options = {"manifest": f"{out}.json", "scratch": folder / "cache"} | executor(options) | options
         prep.run(recipe, raw=raw, out=out, quiet=True, **options)
         return prep.open(out)
 
@@ -181,11 +181,11 @@ def raw(tmp_path):
 
 
 @pytest.fixture
-def run(raw, scheduler):
+def run(raw):
     """Runs the toy recipe from `raw` into toy.zarr."""
 
     def run(recipe=toy.Toy, **options):
-        return prep.run(recipe, **{"raw": raw, "out": "toy.zarr", "scheduler": scheduler, "quiet": True} | options)
+        return prep.run(recipe, **{"raw": raw, "out": "toy.zarr", "quiet": True} | executor(options) | options)
 
     return run
 

@@ -34,6 +34,11 @@ def completed(*arguments, **options):
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
+def executor(options):
+    """The keywords by which a test runs its tasks in its own process, unless its `options` ask for a cluster."""
+    return {} if "scheduler" in options else {"workers": 0}
+
+
 def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

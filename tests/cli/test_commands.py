@@ -55,11 +55,11 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(cli, command, message):
     assert not os.listdir()
 
 
-def test_defaults_streams_and_the_list(cli, raw, scheduler, monkeypatch):
+def test_defaults_streams_and_the_list(cli, raw, monkeypatch):
     monkeypatch.setenv("PREP_DATA", "disk")
     Path("disk/raw").mkdir(parents=True)
     raw.rename("disk/raw/toy")
-    done = cli("run", TOY, "--far", 500, "--scheduler", scheduler)
+    done = cli("run", TOY, "--far", 500, "--workers", "0")
     assert done.returncode == 0 and "Dashboard" in done.stderr and "Dashboard" not in done.stdout
     assert "16 samples" in done.stdout and "Next: prep masks disk/stores/toy.zarr" in done.stdout
     assert json.loads(Path("manifests/toy.json").read_text())["options"]["far"] == 500
@@ -67,7 +67,7 @@ def test_defaults_streams_and_the_list(cli, raw, scheduler, monkeypatch):
     listed = cli("list").stdout
     assert "toy.zarr: toy, 16 samples" in listed and "MPI-Sintel-complete.zip" in listed
     Path("disk/raw/toy/a/000.depth").write_text("junk")
-    assert cli("run", TOY, "--far", 500, "--scheduler", scheduler).returncode == 1
+    assert cli("run", TOY, "--far", 500, "--workers", "0").returncode == 1
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,6 @@
 import pytest
 
-from prep import registry
-from prep.recipe import Files, Item, Note
-from prep.source import Source
-from prep.source.scratch import Scratch
+import prep
 
 
 @pytest.fixture(scope="session")
@@ -12,20 +9,12 @@ def raw(demo_raw):
 
 
 @pytest.fixture(scope="session")
-def read(tmp_path_factory):
-    """`read(name, folder, **options)` gives what the recipe makes of a folder, in order of id, without a cluster."""
+def read(build):
+    """`read(name, folder, **options)` gives the samples that the recipe makes of a folder, in order of id."""
 
     def converted(name, folder, **options):
-        recipe = registry.configured(registry.find(name), options)
-        source = Source([folder], Scratch(tmp_path_factory.mktemp("scratch")))
-        items = [entry for entry in recipe.scan(source) if not isinstance(entry, Note)]
-        assert all(isinstance(item, Item) for item in items)
-        samples = []
-        for item in sorted(items, key=lambda item: item.id):
-            sample = recipe.convert(Files(item)) | {"id": item.id, "split": item.split, "scene": item.scene}
-            if "depth" in sample:
-                sample["metres"] = recipe.scale.decode(sample["depth"])
-            samples.append(sample)
-        return samples
+        store = build(name, folder, max_rejected=0, **options)
+        assert not prep.Manifest.load(store.location).summary.skipped
+        return [s | ({"metres": store.depth.curve.decode(s["depth"])} if "depth" in s else {}) for s in store]
 
     return converted

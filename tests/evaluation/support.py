@@ -12,15 +12,13 @@ from prep.geometry.curves import Curve, Depth
 from prep.recipe import Dataset, Item, Recipe
 
 METRES = Depth(Curve())
-KNOWN = {f.name: f for f in (*fields.STEREO, *reversed(vars(fields).values())) if isinstance(f, fields.Field)}
-KNOWN["depth"] = fields.DEPTH
 
 
 def store_of(
     build, samples, depth=METRES, *, recipe="given", terrain=(), info=None, tile=(16, 16), types=(), **options
 ):
     """`samples` maps ids to arrays, with depth as distance. A sample is in `test` unless it has a "split"."""
-    known = KNOWN | {field.name: field for field in types}
+    known = fields.STANDARD | {field.name: field for field in types}
     stored = tuple(known[name] for name in sorted({name for s in samples.values() for name in s} - {"split"}))
     splits = {id: sample.get("split", "test") for id, sample in samples.items()}
     raw = Path(tempfile.mkdtemp(dir="."))

@@ -7,10 +7,11 @@ from scipy.spatial.transform import Rotation
 
 from prep import fields
 from prep.errors import PrepError
-from prep.geometry import cameras, epipolar, resample
+from prep.geometry import cameras, epipolar
 from prep.geometry.matching import sift_matches
 from prep.geometry.stereo import Rig, depth_from_disparity, disparity_from_depth
 from prep.geometry.undistort import undistorted
+from prep.kinds import Frame
 from prep.recipes._kitti.calibration import Calibration, rectified_rig, unrectified_rig
 from tests.geometry.rigs import LEFT, RIG, RIGHT, SIZE, points, project, seen
 
@@ -129,7 +130,7 @@ def test_only_the_pixel_distance_exposes_a_matrix_with_no_lines():
 @given(st.tuples(st.integers(8, 400), st.integers(8, 400)))
 def test_resize_keeps_a_pair_true(size):
     types = {field.name: field for field in (fields.INTRINSICS, *fields.STEREO)}
-    sample = resample.resize(RIG.fields() | {"matches": MATCHES.astype(np.float32)}, types, SIZE, size)
+    sample = Frame(RIG.fields() | {"matches": MATCHES.astype(np.float32)}, types, SIZE).resized(size).arrays
     expected = (MATCHES + 0.5) * np.tile(np.divide(size, SIZE)[::-1], 2) - 0.5
     assert sample["matches"].dtype == np.float32
     np.testing.assert_allclose(sample["matches"], expected, atol=1e-4)

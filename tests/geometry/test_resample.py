@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from prep import fields
 from prep.geometry import cameras, resample
 from prep.geometry.ordinal import ranked
+from prep.kinds import Frame
 
 FIELDS = {f.name: f for f in (fields.RGB, fields.DEPTH, fields.FLOW, fields.INTRINSICS, fields.PAIRS, fields.ORDINAL)}
 seeds = st.integers(0, 999).map(np.random.default_rng)
@@ -31,7 +32,7 @@ def test_each_pixel_still_looks_along_its_ray(sizes):
     old, new = sizes
     k, places = cameras.intrinsics(50, 60, 7.25, 3.5), source_of(old, old).astype(np.float32)
     sample = {"intrinsics": k, "rgb": places[..., [0, 1, 1]], "depth": places[..., 0] + 100 * places[..., 1]}
-    out = resample.resize(sample, FIELDS, old, new)
+    out = Frame(sample, FIELDS, old).resized(new).arrays
     rays = np.dstack([source_of(new, new), np.ones(new)]) @ np.linalg.inv(out["intrinsics"]).T
     expected = (rays @ k.T)[..., :2]
     np.testing.assert_allclose(expected, source_of(old, new), atol=1e-9)
@@ -43,7 +44,7 @@ def test_each_pixel_still_looks_along_its_ray(sizes):
 @given(grids())
 def test_flow_ends_at_the_same_point(sizes):
     old, new = sizes
-    flow = resample.resize({"flow": np.full((*old, 2), (3, -5), np.float32)}, FIELDS, old, new)["flow"]
+    flow = Frame({"flow": np.full((*old, 2), (3, -5), np.float32)}, FIELDS, old).resized(new).arrays["flow"]
     ends = (source_of(new, new) + flow + 0.5) * np.divide(old, new)[::-1] - 0.5
     assert flow.dtype == np.float32
     np.testing.assert_allclose(ends, source_of(old, new) + np.array([3, -5]), atol=1e-5)
@@ -67,7 +68,7 @@ def test_pairs_stay_apart_and_agree_with_their_map(sizes, random):
     old, new = sizes
     points = np.column_stack(np.unravel_index(random.choice(16, 4, replace=False), (4, 4))) + random.integers(0, 9, 2)
     pairs = np.column_stack([points.reshape(2, 4), [1, -1]]).astype(np.int32)
-    out = resample.resize({"pairs": pairs, "ordinal": ranked(pairs, old)[0]}, FIELDS, old, new)
+    out = Frame({"pairs": pairs, "ordinal": ranked(pairs, old)[0]}, FIELDS, old).resized(new).arrays
     np.testing.assert_array_equal(out["ordinal"], ranked(out["pairs"], new)[0])
     assert np.isfinite(out["ordinal"]).sum() == 4
     assert np.abs(out["pairs"][:, :4].reshape(4, 2) - ((points + 0.5) * np.divide(new, old) - 0.5)).max() < 2.5

@@ -11,16 +11,16 @@ from tests import toy
 from tests.support import snapshot
 
 
-def test_a_store_remembers_its_manifest(run, raw, scheduler, monkeypatch):
+def test_a_store_remembers_its_manifest(run, raw, monkeypatch):
     run()
     run(out="small/toy.zarr", limit=3, manifest="small.json")
     before = snapshot("manifests")
     monkeypatch.chdir("small")
     assert run(limit=5).manifest_path == Path("..", "small.json").resolve()
-    assert prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok and not Path("manifests").exists()
+    assert prep.verify("toy.zarr", workers=0, quiet=True).ok and not Path("manifests").exists()
     monkeypatch.chdir("..")
     assert run(out="small/toy.zarr", limit=6).manifest_path == Path("small.json")
-    assert Manifest.load("small.json").summary["samples"] == 6 and snapshot("manifests") == before
+    assert Manifest.load("small.json").summary.samples == 6 and snapshot("manifests") == before
 
 
 OTHERS = {
@@ -70,7 +70,7 @@ def test_a_project_that_moves_keeps_its_manifest(run, raw):
     Path("old").rename("new")
     toy.write(raw, "e")
     run(out="new/data/toy.zarr")
-    assert Manifest.load("new/mine.json").summary["samples"] == 20
+    assert Manifest.load("new/mine.json").summary.samples == 20
 
 
 def test_a_new_checkout_rebuilds_its_manifest_but_not_with_other_options(run, raw, monkeypatch):

@@ -12,9 +12,9 @@ ALL_OF_IT = ["b/000", "b/001", "b/002", "b/003"]
 
 
 @pytest.fixture
-def verify(cli, scheduler):
+def verify(cli):
     def verify(*arguments):
-        done = cli("verify", *arguments, "--json", "--scheduler", scheduler)
+        done = cli("verify", *arguments, "--json", "--workers", "0")
         found = json.loads(done.stdout)
         assert done.returncode == (0 if found["ok"] else 1)
         return [problem for problems in found["damage"].values() for problem in problems] + found["leaks"]

@@ -5,13 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+import prep
 from prep.fields import Array
 from prep.formats import images
 from prep.geometry import resample
-from prep.recipe import Files, Item
-from prep.recipes.geopose3k import GeoPose3K
-from prep.source import Source
-from prep.source.scratch import Scratch
 
 
 @dataclass(frozen=True)
@@ -23,12 +20,10 @@ class Frame:
 
 def converted(samples: Path, scratch: Path, projection: str) -> dict[str, Frame]:
     """Complete samples, as the recipe stores them."""
-    recipe, frames = GeoPose3K(projection=projection), {}
-    for item in recipe.scan(Source([samples / "geopose3k/geoPose3K_final_publish"], Scratch(scratch))):
-        if isinstance(item, Item) and all(item.files[role] for role in recipe.needs):
-            sample = recipe.convert(Files(item))
-            frames[item.id] = Frame(sample["rgb"], recipe.scale.decode(sample["depth"]), sample["sky"])
-    return frames
+    raw, out = samples / "geopose3k/geoPose3K_final_publish", scratch / f"{projection}.zarr"
+    prep.run("geopose3k", raw, out, manifest=f"{out}.json", projection=projection, workers=0, quiet=True)
+    store = prep.open(out)
+    return {sample["id"]: Frame(sample["rgb"], store.metres(sample["depth"]), sample["sky"]) for sample in store}
 
 
 def with_skyline(samples: Path) -> dict[str, Frame]:

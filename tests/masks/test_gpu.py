@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 import torch
 
+from prep.cluster import gpus
 from prep.masks import filters, fit, labelled
-from prep.masks.predict import Predictor, gpu_problem
+from prep.masks.predict import Predictor
 from prep.masks.settings import Settings
 from tests.masks import real
 
-PROBLEM = gpu_problem()
+PROBLEM = gpus.problem()
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(PROBLEM is not None, reason=str(PROBLEM))]
 GEOPOSE = Settings(("mountain", "snow", "ground", "water"))
 

@@ -1,7 +1,6 @@
 """`prep masks` on a store, with the shipped head."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -13,10 +12,9 @@ import zarr
 
 import prep
 from prep import demo, registry
-from prep.cluster import pool
 from prep.manifest.record import Manifest
-from prep.masks import run as masking
-from tests.support import flip_bit, snapshot, start, until
+from prep.schema.records import to_json
+from tests.support import executor, flip_bit, snapshot, start, until
 
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 
@@ -29,34 +27,34 @@ def generated(tmp_path_factory):
 
 
 @pytest.fixture
-def alps(generated, tmp_path, scheduler):
+def alps(generated, tmp_path):
     """Converts a copy of the generated photos into alps.zarr, and again whenever it is called."""
     shutil.copytree(generated, "photos")
 
     def convert(**options):
-        return prep.run("geopose3k", "photos", "alps.zarr", scheduler=scheduler, quiet=True, **options)
+        return prep.run("geopose3k", "photos", "alps.zarr", workers=0, quiet=True, **options)
 
     convert()
     return convert
 
 
 @pytest.fixture
-def mask(scheduler):
-    return lambda **options: prep.add_masks("alps.zarr", **{"scheduler": scheduler, "quiet": True} | options)
+def mask():
+    return lambda **options: prep.add_masks("alps.zarr", quiet=True, **executor(options) | options)
 
 
 def terrains():
     return {sample["id"]: sample.get("terrain") for sample in prep.open("alps.zarr")}
 
 
-def test_masks_are_added_and_redone_without_reconverting(alps, mask, scheduler):
-    digest, before = Manifest.load("alps.zarr").summary["digest"], snapshot("alps.zarr/depth")
+def test_masks_are_added_and_redone_without_reconverting(alps, mask):
+    digest, before = Manifest.load("alps.zarr").summary.digest, snapshot("alps.zarr/depth")
     first = mask()
     summary = first.manifest.summary
-    jsonschema.validate(summary, json.loads((Path(__file__).parents[2] / "manifests/schema.json").read_text()))
-    assert summary == Manifest.load("manifests/alps.json").summary and summary["digest"] == digest
-    assert summary["masks"]["classes"] == ["ground", "mountain", "snow", "water"]
-    assert 0.3 < summary["mask_statistics"]["kept_share"] < 1
+    jsonschema.validate(to_json(summary), json.loads((Path(__file__).parents[2] / "manifests/schema.json").read_text()))
+    assert summary == Manifest.load("manifests/alps.json").summary and summary.digest == digest
+    assert summary.masks["classes"] == ["ground", "mountain", "snow", "water"]
+    assert 0.3 < summary.mask_statistics.kept_share < 1
     group = zarr.open_group("alps.zarr", mode="r")
     for row, sample in enumerate(prep.open("alps.zarr")):
         assert not (sample["terrain"] & np.isnan(sample["depth"])).any()
@@ -64,11 +62,11 @@ def test_masks_are_added_and_redone_without_reconverting(alps, mask, scheduler):
     assert mask(scheduler="tcp://127.0.0.1:1").worked == 0
 
     second = mask(threshold=0.95)
-    assert second.manifest.summary["mask_statistics"]["kept_share"] < summary["mask_statistics"]["kept_share"]
-    assert second.difference.masks == {"threshold": (summary["masks"]["threshold"], 0.95)}
+    assert second.manifest.summary.mask_statistics.kept_share < summary.mask_statistics.kept_share
+    assert second.difference.masks == {"threshold": (summary.masks["threshold"], 0.95)}
     assert [(group.fields, group.causes) for group in second.difference.changed] == [(["terrain"], ["mask model"])]
     assert {k: v for k, v in snapshot("alps.zarr/depth").items() if k != "zarr.json"}.items() <= before.items()
-    assert prep.verify("alps.zarr", scheduler=scheduler, quiet=True).ok
+    assert prep.verify("alps.zarr", workers=0, quiet=True).ok
 
 
 def test_masks_survive_a_rerun_and_are_never_stale(alps, mask):
@@ -82,22 +80,24 @@ def test_masks_survive_a_rerun_and_are_never_stale(alps, mask):
     np.testing.assert_equal(terrains(), before | {changed.parent.name: None})
     assert mask().worked == 1
     np.testing.assert_equal(terrains()[other.parent.name], before[other.parent.name])
-    assert alps(far=1000, overwrite=True).manifest.summary["masks"] is None
+    assert alps(far=1000, overwrite=True).manifest.summary.masks is None
     assert not Path("alps.zarr/terrain").exists()
 
 
-def test_a_killed_run_leaves_the_store_and_resumes(alps, mask, scheduler):
+def test_a_killed_run_leaves_the_store_and_resumes(alps, mask):
     before = snapshot("alps.zarr")
-    process = start("masks", "alps.zarr", "--workers", 1)
-    until(lambda: process.poll() is not None or list(Path("alps.zarr.prep-masks/_prep").glob("shard-*.parquet")))
+    process = start("masks", "alps.zarr", "--workers", 0)
+    until(
+        lambda: process.poll() is not None or list(Path("alps.zarr.prep-derive-terrain/_prep").glob("shard-*.parquet"))
+    )
     process.kill()
     process.communicate()
     assert snapshot("alps.zarr") == before
-    with pytest.raises(prep.PrepError, match=r"(?s)unfinished work.*masks with other settings.*--overwrite"):
+    with pytest.raises(prep.PrepError, match=r"(?s)unfinished work.*terrain from other settings.*--overwrite"):
         mask(threshold=0.9)
     assert mask().worked < 5 and all(terrain is not None for terrain in terrains().values())
-    assert prep.verify("alps.zarr", scheduler=scheduler, quiet=True).ok
-    assert not Path("alps.zarr.prep-masks").exists()
+    assert prep.verify("alps.zarr", workers=0, quiet=True).ok
+    assert not Path("alps.zarr.prep-derive-terrain").exists()
 
 
 def test_masks_go_into_the_stores_own_manifest_and_keep_the_users_additions(alps, mask):
@@ -106,7 +106,7 @@ def test_masks_go_into_the_stores_own_manifest_and_keep_the_users_additions(alps
     Path("alps.zarr/.gitattributes").write_text("* -text")
     zarr.open_array("alps.zarr/depth", mode="r+").attrs["seen"] = True
     mask()
-    assert Manifest.load("mine.json").summary["masks"] and not Path("manifests").exists()
+    assert Manifest.load("mine.json").summary.masks and not Path("manifests").exists()
     assert Path("alps.zarr/.gitattributes").exists() and zarr.open_array("alps.zarr/depth").attrs["seen"]
 
 
@@ -117,53 +117,11 @@ def test_a_damaged_store_is_not_masked(alps, mask):
 
 
 @no_gpu
-def test_gpu_without_one_fails_with_the_reason(alps, mask):
+def test_gpu_without_one_fails_with_the_reason(alps, mask, scheduler):
     with pytest.raises(prep.PrepError, match="--gpu cannot be used: torch"):
         mask(gpu=True, scheduler=None)
     with pytest.raises(prep.PrepError, match=r"no worker has a GPU: on .*, torch"):
-        mask(gpu=True)
-
-
-def test_each_gpu_gets_one_worker(monkeypatch):
-    seen = {"a1": ["A0", "A1"], "a2": ["A0", "A1"], "a3": ["A0", "A1"], "b1": ["broken", "B1"], "c1": []}
-    claims = {}
-
-    def ask(client, function, *arguments, workers=()):
-        for worker in workers:
-            claims[worker] = arguments[0]
-            return {worker: "it is broken" if seen[worker][arguments[0]] == "broken" else None}
-        return {worker: (gpus, None) for worker, gpus in seen.items()}
-
-    monkeypatch.setattr(pool, "ask", ask)
-    choose = masking._OnePerGpu(None)
-    assert choose() == ["a1", "a2", "b1"] and claims == {"a1": 0, "a2": 1, "b1": 1}
-    del seen["a1"]
-    assert sorted(choose()) == ["a2", "a3", "b1"] and (claims["a2"], claims["a3"]) == (1, 0)
-    seen = {"c1": []}
-    assert choose() == []
-
-
-def test_tasks_keep_to_the_chosen_workers(scheduler):
-    from distributed import Client, get_worker
-
-    from prep.cluster.progress import Progress
-
-    with Client(scheduler, set_as_default=False) as client:
-        chosen, bar = min(client.nthreads()), Progress(quiet=True).bar("", 6)
-        ran = pool.run_all(client, "where", lambda *_: get_worker().address, range(6), [1] * 6, bar, lambda: [chosen])
-    assert ran == [chosen] * 6
-
-
-def test_a_task_that_kills_each_chosen_worker_ends_the_run():
-    from distributed import Client
-
-    from prep.cluster.clients import local_cluster
-    from prep.cluster.progress import Progress
-
-    with local_cluster(workers=1) as cluster, Client(cluster, set_as_default=False) as client:
-        bar = Progress(quiet=True).bar("", 1)
-        with pytest.raises(prep.PrepError, match="keep dying"):
-            pool.run_all(client, "fatal", lambda *_: os._exit(1), [0], [1], bar, lambda: list(client.nthreads()))
+        mask(gpu=True, scheduler=scheduler)
 
 
 @pytest.mark.gpu

@@ -1,6 +1,5 @@
 """Clusters that are started apart from prep, on loopback."""
 
-import json
 import os
 import shutil
 import socket
@@ -75,7 +74,7 @@ def test_a_users_recipe_on_workers_that_join_and_leave(apart, join, run, raw):
     join()
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
-    assert json.loads(Path("manifests/far.json").read_text()) == run(pause=0.1).manifest.summary
+    assert prep.Manifest.load("manifests/far.json").summary == run(pause=0.1).manifest.summary
 
 
 @pytest.mark.parametrize(
@@ -166,7 +165,7 @@ def test_slurm(run, raw, tmp_path):
     job = psutil.Process(int(Path("jobs").read_text()))
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
-    assert json.loads(Path("manifests/far.json").read_text()) == run().manifest.summary
+    assert prep.Manifest.load("manifests/far.json").summary == run().manifest.summary
     script = Path("job.sh").read_text()
     assert "#SBATCH -p short" in script and "tls://127.0.0.1:" in script and "--tls-key" in script
     until(lambda: not alive(job), 30)

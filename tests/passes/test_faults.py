@@ -50,7 +50,7 @@ main()
 
 
 @pytest.fixture
-def recovers(run, raw, scheduler):
+def recovers(run, raw):
     """Makes a finished store whose sources have since changed. Call it after the fault."""
     old = run(TOY, pause=0.05).manifest.summary
     toy.write(raw, "efg")
@@ -61,10 +61,10 @@ def recovers(run, raw, scheduler):
         assert Manifest.load("toy.zarr").summary in (old, clean)
         assert len(list(prep.open("toy.zarr"))) in (16, 28)
         shutil.rmtree("manifests")
-        assert prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok
+        assert prep.verify("toy.zarr", workers=0, quiet=True).ok
         result = run(TOY, pause=0.05)
         assert result.manifest.summary == Manifest.load("manifests/toy.json").summary == clean
-        assert prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok
+        assert prep.verify("toy.zarr", workers=0, quiet=True).ok
         assert {path.name for path in Path().glob("toy.*")} <= {"toy.zarr", "toy.zarr.prep-lock"}
         return result
 
@@ -111,7 +111,7 @@ def test_a_disk_that_takes_no_shard(recovers):
     assert (
         process.returncode == 2 and "Dashboard" in errors and "File too large" in errors and "Traceback" not in errors
     )
-    assert not recovers().manifest.summary["rejected"]
+    assert not recovers().manifest.summary.rejected
 
 
 @pytest.mark.parametrize("seed", range(MOMENTS))
@@ -169,4 +169,4 @@ def test_a_second_run_is_refused_and_a_dead_one_blocks_nobody(run, raw, schedule
     first.communicate()
     # Its tasks are still running on the cluster, with another option, and must not reach this store.
     assert run(far=50, overwrite=True).manifest.summary == run(far=50, out="clean.zarr").manifest.summary
-    assert prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok
+    assert prep.verify("toy.zarr", workers=0, quiet=True).ok

@@ -61,13 +61,13 @@ def test_an_idle_rerun_leaves_the_unfinished_work_of_other_options(run, interrup
     assert run(far=50, overwrite=True).worked < 16
 
 
-def test_masks_between_an_interruption_and_its_resume_void_no_shard(run, interrupt, scheduler):
+def test_masks_between_an_interruption_and_its_resume_void_no_shard(run, interrupt):
     run(limit=4)
     interrupt()
     waiting = 12 - 4 * len(list(Path("toy.zarr.prep-build/_prep").glob("shard-*.parquet")))
-    prep.add_masks("toy.zarr", scheduler=scheduler, quiet=True)
+    prep.add_masks("toy.zarr", workers=0, quiet=True)
     result = run()
-    assert result.worked == waiting and result.manifest.summary["fields"]["terrain"] == 4
+    assert result.worked == waiting and result.manifest.summary.fields["terrain"] == 4
 
 
 def test_an_interrupted_reconversion_is_neither_lost_nor_forgotten(run, interrupt):
@@ -116,7 +116,7 @@ def test_bytes_that_move_between_a_samples_files_are_a_change(run, raw):
     assert run().difference.ids() == ["a/000"]
 
 
-def test_the_users_additions_to_a_store_are_kept(run, raw, scheduler, tmp_path):
+def test_the_users_additions_to_a_store_are_kept(run, raw, tmp_path):
     run()
     store = Path("toy.zarr")
     (store / ".git/refs").mkdir(parents=True)
@@ -133,7 +133,7 @@ def test_the_users_additions_to_a_store_are_kept(run, raw, scheduler, tmp_path):
     place = store.stat().st_ino
     assert run().worked == 0 and store.stat().st_ino == place
     for scene in "ef":
-        assert prep.verify(store, scheduler=scheduler, quiet=True).ok
+        assert prep.verify(store, workers=0, quiet=True).ok
         toy.write(raw, scene)
         assert run().worked == 4
         assert {name: (store / name).read_text() for name in files} == files and (store / ".git/refs").is_dir()
@@ -144,7 +144,7 @@ def test_the_users_additions_to_a_store_are_kept(run, raw, scheduler, tmp_path):
     assert len(list(raw.iterdir())) == 6
     metadata = json.loads((store / "depth/zarr.json").read_text())
     (store / "depth/zarr.json").write_text(json.dumps(metadata | {"fill_value": 0}, indent=2))
-    assert not prep.verify(store, scheduler=scheduler, quiet=True).ok
+    assert not prep.verify(store, workers=0, quiet=True).ok
 
 
 def test_an_array_that_the_user_has_linked_elsewhere_is_not_replaced(run, raw):
@@ -169,14 +169,14 @@ def test_a_write_protected_store_is_left_alone(run, raw, part):
     assert run().worked == 4
 
 
-def test_write_protected_remains_do_not_jam_a_run(run, raw, scheduler):
+def test_write_protected_remains_do_not_jam_a_run(run, raw):
     run()
     shutil.copytree("toy.zarr", "toy.zarr.prep-trash")
     subprocess.run(["chmod", "-R", "a-w", "toy.zarr.prep-trash"], check=True)
     toy.write(raw, "e")
     # Modes do not bind root unless it gives that power up.
     as_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
-    command = [*as_user, *PREP, "run", TOY, "--raw", raw, "--out", "toy.zarr", "--scheduler", scheduler]
+    command = [*as_user, *PREP, "run", TOY, "--raw", raw, "--out", "toy.zarr", "--workers", "0"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert len(prep.open("toy.zarr")) == 20 and not Path("toy.zarr.prep-trash").exists()

@@ -51,7 +51,7 @@ def test_added_samples_leave_the_old_ones_alone(run, raw):
 
 
 def test_a_limit_can_be_lifted_but_not_imposed(run):
-    assert run(limit=3).manifest.summary["samples"] == 3
+    assert run(limit=3).manifest.summary.samples == 3
     assert run().worked == 13
     with pytest.raises(prep.PrepError, match=r"drop 11 sample.*--limit"):
         run(limit=5)
@@ -85,7 +85,7 @@ def test_a_removed_sample_leaves_an_empty_row(run, raw):
     run()
     (raw / "a/001.photo").unlink()
     summary = run(overwrite=True).manifest.summary
-    assert summary["skipped"] == {"no photo file": {"count": 1, "first": [{"id": "a/001", "file": "a/001.depth"}]}}
+    assert summary.skipped == {"no photo file": {"count": 1, "first": [{"id": "a/001", "file": "a/001.depth"}]}}
     group = zarr.open_group("toy.zarr", mode="r")
     assert not group["ok"][1] and np.isnan(group["depth"][1]).all() and "a/001" not in prep.open("toy.zarr")
 
@@ -99,7 +99,7 @@ def test_too_many_rejected_keeps_the_store_and_the_work(run, raw):
         run()
     assert (snapshot("toy.zarr"), snapshot("manifests")) == before
     result = run(max_rejected=0.05)
-    assert result.worked == 0 and result.manifest.summary["samples"] == 19
+    assert result.worked == 0 and result.manifest.summary.samples == 19
 
 
 def test_an_interrupted_build_is_not_mixed_with_other_options(run, raw):

@@ -1,7 +1,6 @@
 """Raw data and stores in a bucket of an S3 server on loopback. Each step is a process with that server's settings."""
 
 import hashlib
-import json
 import os
 import shutil
 import socket
@@ -84,7 +83,7 @@ def test_from_a_bucket_to_a_bucket(bucket, run, raw, cli):
         "far.zarr2/other"
     ]
     assert status == 0 and "16 samples done" not in text
-    assert json.loads(Path("manifests/far.json").read_text()) == run(pause=0.3).manifest.summary
+    assert prep.Manifest.load("manifests/far.json").summary == run(pause=0.3).manifest.summary
     bucket.invalidate_cache()
     assert not any(SECRET.encode() in data for data in bucket.cat(bucket.find("depth/far.zarr")).values())
     compare = "import prep, numpy; numpy.testing.assert_equal(*(list(prep.open(s)) for s in ('toy.zarr', 's3://depth/far.zarr')))"

@@ -13,20 +13,20 @@ from tests import toy
 def test_a_sample_that_crashes_its_worker_is_rejected_alone(run, raw):
     (raw / "b/002.depth").write_text("crash")
     summary = run(max_rejected=0.1, scheduler=None, workers=1).manifest.summary
-    assert [entry["id"] for entry in summary["rejected"]["crashes its worker"]["first"]] == ["b/002"]
-    assert summary["samples"] == 15 and "b/001" in prep.open("toy.zarr")
+    assert [entry["id"] for entry in summary.rejected["crashes its worker"]["first"]] == ["b/002"]
+    assert summary.samples == 15 and "b/001" in prep.open("toy.zarr")
 
 
 def test_a_sample_that_takes_all_memory_is_rejected_alone(run, raw):
     (raw / "b/002.depth").write_text("greedy")
     summary = run(max_rejected=0.1).manifest.summary
-    assert [entry["id"] for entry in summary["rejected"]["needs more memory than its worker has"]["first"]] == ["b/002"]
-    assert summary["samples"] == 15
+    assert [entry["id"] for entry in summary.rejected["needs more memory than its worker has"]["first"]] == ["b/002"]
+    assert summary.samples == 15
 
 
 def test_a_passing_read_error_is_tried_again(run, raw, tmp_path):
     (raw / "b/002.depth").write_text(f"unreadable-once {tmp_path}/seen")
-    assert run().manifest.summary["samples"] == 16
+    assert run().manifest.summary.samples == 16
     assert (tmp_path / "seen").exists()
 
 
@@ -37,7 +37,7 @@ def test_a_lasting_read_error_stops_the_run_and_rejects_nothing(run, raw, tmp_pa
     assert failure.value.exit_code == 2
     (tmp_path / "mended").touch()
     result = run()
-    assert result.manifest.summary["samples"] == 16 and result.worked < 16
+    assert result.manifest.summary.samples == 16 and result.worked < 16
 
 
 def test_a_bug_in_a_recipe_names_its_line_and_sample(run, raw):
@@ -105,8 +105,8 @@ def test_a_dry_run_counts_estimates_and_writes_nothing(run, raw, tmp_path):
     estimate = run(dry_run=True)
     assert list(tmp_path.iterdir()) == [raw]
     result = run()
-    assert estimate.splits == result.manifest.summary["splits"] and estimate.files == result.files
-    assert estimate.skipped == result.manifest.summary["skipped"] and estimate.lacking == {"sky": 1}
+    assert estimate.splits == result.manifest.summary.splits and estimate.files == result.files
+    assert estimate.skipped == result.manifest.summary.skipped and estimate.lacking == {"sky": 1}
     shards = sum(path.stat().st_size for name in ("rgb", "depth", "sky") for path in Path("toy.zarr", name).glob("c.*"))
     assert estimate.bytes == pytest.approx(shards, rel=0.2)
 
@@ -117,4 +117,4 @@ def test_a_recipe_from_an_entry_point(run, tmp_path, monkeypatch):
     (tmp_path / "site/mine-1.dist-info/entry_points.txt").write_text("[prep.recipes]\ntoy = mine:Toy\n")
     (tmp_path / "site/mine.py").write_text(Path(toy.__file__).read_text())
     monkeypatch.syspath_prepend(tmp_path / "site")
-    assert run("toy").manifest.summary["samples"] == 16
+    assert run("toy").manifest.summary.samples == 16

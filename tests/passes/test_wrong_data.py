@@ -63,7 +63,7 @@ class Faulty(Recipe):
 def test_impossible_cameras_and_depth_are_rejected(run, curve, also):
     summary = run(Faulty, curve=curve, max_rejected=1).manifest.summary
     assert prep.open("toy.zarr").ids == ["all unknown", *also, "rounded", "sound"]
-    assert sum(entry["count"] for entry in summary["rejected"].values()) == len(FAULTS) - len(also)
+    assert sum(entry["count"] for entry in summary.rejected.values()) == len(FAULTS) - len(also)
 
 
 @pytest.fixture(scope="module")
@@ -175,11 +175,9 @@ def test_a_script_beside_the_recipe_that_it_does_not_import_is_not_part_of_it(ru
     assert run("mine.py").worked == 0
 
 
-def test_reconvert_takes_in_a_change_that_prep_cannot_see(cli, raw, scheduler, tmp_path):
+def test_reconvert_takes_in_a_change_that_prep_cannot_see(cli, raw, tmp_path):
     Path("mine.py").write_text(recipe("", f"int(Path('{tmp_path}/table').read_text())"))
     for value, flags, expected in ((3, [], 3), (5, [], 3), (5, ["--reconvert"], 5)):
         Path("table").write_text(str(value))
-        assert (
-            cli("run", "mine.py", "--raw", raw, "--out", "toy.zarr", "--scheduler", scheduler, *flags).returncode == 0
-        )
+        assert cli("run", "mine.py", "--raw", raw, "--out", "toy.zarr", "--workers", "0", *flags).returncode == 0
         assert metres() == {expected}

@@ -1,23 +1,28 @@
-"""Files laid out by hand, and recipes run on them without a cluster."""
+"""Files laid out by hand, and recipes run on them."""
 
 import io
 import struct
+import tempfile
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
 from PIL import Image
 
+import prep
 from prep import registry
-from prep.errors import BadSample
-from prep.recipe import Dataset, Files, Item, Note, Skip
-from prep.source import Source
+from prep.errors import Damaged
+from prep.options import configured
+from prep.recipe import Dataset, Item
+from prep.source import File, Source
 from prep.source.scratch import Scratch
 
 NAN = float("nan")
+SPARE = "~spare"
 
 
 def picture(height, width, seed=0):
@@ -121,13 +126,15 @@ def listed(names):
 
 @dataclass
 class Outcome:
+    """What a run made of some files. `items` are those of the scan, and the rest comes from the store."""
+
     dataset: Dataset
-    items: dict = field(default_factory=dict)
-    samples: dict = field(default_factory=dict)
-    skipped: dict = field(default_factory=dict)
-    rejected: dict = field(default_factory=dict)
-    counts: dict = field(default_factory=dict)
-    notes: str = ""
+    items: dict
+    samples: dict
+    skipped: dict
+    rejected: dict
+    counts: dict
+    notes: str
 
     @property
     def only(self):
@@ -146,37 +153,47 @@ class Outcome:
 
 
 def scanned(name, raw, **options):
-    return list(registry.configured(registry.find(name), options).scan(raw))
+    return list(configured(registry.find(name), options).scan(raw))
 
 
 def run(name, files, **options):
-    """Scan and convert `files`, which is a folder or a mapping from path to content."""
+    """Run a recipe on `files`, which is a folder or a mapping from path to content.
+
+    One more sample, which always converts, makes the run end with a store even if it can use none of the files.
+    """
     if isinstance(files, dict):
         files = write(files, f"raw{len(list(Path().glob('raw*')))}")
-    recipe, raw = registry.configured(registry.find(name), options), source(files)
-    outcome = Outcome(recipe.describe(raw))
-    declared = {each.name: each for each in outcome.dataset.fields}
-    for found in recipe.scan(raw):
-        if isinstance(found, Note):
-            outcome.notes += found.text + "\n"
-            continue
-        assert found.id not in outcome.items and found.id not in outcome.skipped
-        if isinstance(found, Skip):
-            outcome.skipped[found.id] = found.reason
-            continue
-        assert isinstance(found, Item)
-        outcome.items[found.id] = found
-        if lacking := [role for role in recipe.needs if not found.files.get(role)] or ["split"] * (not found.split):
-            outcome.skipped[found.id] = f"no {lacking[0]}"
-            continue
-        try:
-            sample = outcome.samples[found.id] = recipe.convert(opened := Files(found))
-        except BadSample as error:
-            getattr(outcome, error.status)[found.id] = error if error.status == "rejected" else error.reason
-            continue
-        outcome.counts[found.id] = opened.counts
-        assert {name: values.dtype for name, values in sample.items()} == {n: declared[n].dtype for n in sample}
-    return outcome
+    kind, items, datasets = registry.find(name), {}, []
+    scan, convert, describe = kind.scan, kind.convert, kind.described
+
+    def scan_more(recipe, raw):
+        yield Item(SPARE, SPARE, "train", dict.fromkeys(kind.needs, File(SPARE, __file__, 1, "")))
+        for found in scan(recipe, raw):
+            items.update({found.id: found} if isinstance(found, Item) else {})
+            yield found
+
+    def convert_more(recipe, files):
+        return {} if files.id == SPARE else convert(recipe, files)
+
+    def described(recipe, raw):
+        datasets.append(describe(recipe, raw))
+        return datasets[-1]
+
+    out = Path(tempfile.mkdtemp(dir="."), "store.zarr")
+    with mock.patch.multiple(kind, scan=scan_more, convert=convert_more, described=described):
+        settings = {"manifest": f"{out}.json", "max_rejected": 1, "workers": 0, "quiet": True}
+        manifest = prep.run(kind, files, out, **settings, **options).manifest
+    store, rows = prep.open(out), manifest.table.to_pylist()
+    assert len({row["id"] for row in rows}) == len(rows)
+    return Outcome(
+        datasets[0],
+        items,
+        {id: store.arrays(id, store.attributes.fields) for id in items if id in store},
+        {row["id"]: row["reason"] for row in rows if row["status"] == "skipped"},
+        {r["id"]: Damaged(r["reason"], r["detail"], r["file"]) for r in rows if r["status"] == "rejected"},
+        manifest.summary.counts,
+        "\n".join(manifest.summary.notes),
+    )
 
 
 def assert_same(first, second):

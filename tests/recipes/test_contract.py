@@ -15,6 +15,7 @@ import prep
 from prep import registry
 from prep.cluster.clients import local_cluster
 from prep.manifest.record import Manifest
+from prep.schema.records import to_json
 from tests import simd
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
@@ -32,12 +33,12 @@ def made(request, demo_store):
     return request.param, raw, store, Manifest.load(store.location)
 
 
-def test_ids_are_unique_and_splits_disjoint(made, scheduler):
+def test_ids_are_unique_and_splits_disjoint(made):
     _, _, store, manifest = made
     assert len(set(store.ids)) == len(store) > 3
     assert {"train", "test"} <= {sample["split"] for sample in store} <= {"train", "val", "test"}
-    assert not manifest.summary["rejected"]
-    assert prep.verify(store.location, scheduler=scheduler, quiet=True).ok
+    assert not manifest.summary.rejected
+    assert prep.verify(store.location, workers=0, quiet=True).ok
 
 
 def test_samples_have_their_declared_types_and_shapes(made):
@@ -74,9 +75,9 @@ def test_one_worker_and_a_zip_give_the_same_manifest(made, build, one_worker):
     assert other.summary == manifest.summary and other.table == manifest.table
 
 
-def test_a_rerun_converts_nothing(made, scheduler):
+def test_a_rerun_converts_nothing(made):
     name, raw, store, _ = made
-    result = prep.run(name, raw, store.location, scheduler=scheduler, quiet=True)
+    result = prep.run(name, raw, store.location, workers=0, quiet=True)
     assert result.worked == 0 and not result.difference
 
 
@@ -91,14 +92,12 @@ def test_max_side_shrinks_every_field_and_invents_no_depth(made, build):
 def test_the_committed_manifest_is_reproduced(made):
     """After a deliberate change, PREP_RECORD=1 writes them anew."""
     name, _, store, manifest = made
-    jsonschema.validate(manifest.summary, json.loads((MANIFESTS / "schema.json").read_text()))
+    jsonschema.validate(to_json(manifest.summary), json.loads((MANIFESTS / "schema.json").read_text()))
     path = MANIFESTS / "demo" / f"{name}.json"
     if os.environ.get("PREP_RECORD"):
         for file, data in manifest.files(path.name).items():
             path.with_name(file).write_bytes(data)
-    assert manifest.summary["digest"] == Manifest.load(path).summary["digest"], prep.diff(
-        path, store.location
-    ).to_json()
+    assert manifest.summary.digest == Manifest.load(path).summary.digest, prep.diff(path, store.location).to_json()
 
 
 CONVERT = """
@@ -106,7 +105,7 @@ import sys
 import prep
 
 for name, raw in zip(sys.argv[1::2], sys.argv[2::2]):
-    prep.run(name, raw, f"{name}.zarr", quiet=True, workers=1)  # TODO: workers=0
+    prep.run(name, raw, f"{name}.zarr", quiet=True, workers=0)
 """
 
 
@@ -114,7 +113,7 @@ def test_the_committed_manifests_are_reproduced_without_vector_instructions(demo
     simd.run_without(CONVERT, *(word for name in registry.built_in() for word in (name, demo_raw(name))))
     for name in registry.built_in():
         path, store = MANIFESTS / "demo" / f"{name}.json", f"{name}.zarr"
-        assert Manifest.load(store).summary["digest"] == Manifest.load(path).summary["digest"], prep.diff(path, store)
+        assert Manifest.load(store).summary.digest == Manifest.load(path).summary.digest, prep.diff(path, store)
 
 
 @pytest.mark.skipif(not simd.X86, reason="other processors have fewer features to choose between")

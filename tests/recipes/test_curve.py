@@ -44,4 +44,4 @@ def test_two_curves_that_differ_are_refused(other):
 @pytest.mark.parametrize("name", ["eth3d", "geopose3k", "kitti", "lsar", "megadepth", "sintel"])
 def test_impossible_bounds_are_refused_by_their_flags(name):
     with pytest.raises(PrepError, match=r"--near \(9\) must be 0 or more, and below --far \(3\)"):
-        registry.configured(registry.find(name), {"near": 9, "far": 3})
+        configured(registry.find(name), {"near": 9, "far": 3})

@@ -40,7 +40,7 @@ def test_an_image_appears_once_with_all_its_relations():
     outcome = run("diw", one(f"{chain}./DIW_test/ab12.thumb\n5,5,6,6,<,24,16\n5,5,6,6,>,24,16\n"))
     assert outcome.only["pairs"][:, 4].tolist() == [-1, 1, -1, 1]
     assert labelled(outcome.only) == {(0, 0): 0, (1, 1): 0.5, (2, 2): 1}
-    assert outcome.counts["ab12"] == {"relations": 4, "relations that contradict each other": 2}
+    assert outcome.counts == {"relations": 4, "relations that contradict each other": 2}
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_an_image_in_two_lists_is_held_out():
 
 def test_files_without_partners():
     outcome = run("diw", {CSV: one()[CSV], "DIW_test/ff.thumb": PHOTO})
-    assert outcome.skipped == {"ab12": "no photo", "ff": "no record in a CSV file"}
+    assert outcome.skipped == {"ab12": "no photo file", "ff": "no record in a CSV file"}
 
 
 def test_shrinking_keeps_both_points_apart(build):

@@ -56,7 +56,7 @@ def test_archives_unpacked_apart_and_untidy_text():
 
 def test_undistorted_photos_are_no_substitute():
     outcome = run("eth3d", without(scene(), PHOTO))
-    assert outcome.skipped == {"office/DSC_0001": "no photo"} and "dslr_jpg.7z" in outcome.notes
+    assert outcome.skipped == {"office/DSC_0001": "no photo file"} and "dslr_jpg.7z" in outcome.notes
 
 
 def test_a_camera_is_never_guessed():

@@ -43,7 +43,7 @@ def test_principal_points_that_differ_add_to_the_disparity():
 
 
 def test_missing_files():
-    assert list(run("eth3d", without(PAIR, "disp0GT")).skipped.values()) == ["no depth"]
+    assert list(run("eth3d", without(PAIR, "disp0GT")).skipped.values()) == ["no depth file"]
     assert list(run("eth3d", without(PAIR, "calib")).skipped.values()) == ["no calib.txt to turn disparity into depth"]
     assert run("eth3d", without(without(PAIR, "im1"), "images")).only.keys() == {"rgb", "depth", "intrinsics"}
 

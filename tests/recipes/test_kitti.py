@@ -67,7 +67,7 @@ def test_the_selection_alone():
 def test_partial_downloads():
     extract = {name.replace("_sync", "_extract"): data for name, data in without(frame(), "proj_depth").items()}
     files = without(frame(), "/data/") | without(frame(number=0), "proj_depth") | extract
-    assert sorted(run("kitti", files).skipped.values()) == ["no photo", "no registered depth"]
+    assert sorted(run("kitti", files).skipped.values()) == ["no photo file", "no registered depth"]
     assert "intrinsics" not in run("kitti", without(frame(), "calib")).only
 
 

@@ -123,7 +123,7 @@ def test_both_forms_of_a_drive_share_a_split_and_only_eigen_drives_are_test():
 
 def test_photos_are_joined_by_name():
     outcome = run("kitti-stereo", SYNC | {photo(2, frame=3): SYNC[photo(0)], photo(3, frame=9): SYNC[photo(0)]})
-    assert sorted(outcome.skipped.values()) == ["no left photo", "no right photo"]
+    assert sorted(outcome.skipped.values()) == ["no left photo file", "no right photo file"]
     np.testing.assert_array_equal(outcome.only["rgb"], picture(*RECTIFIED, 2))
 
 

@@ -105,7 +105,7 @@ def test_cut_depth_is_rejected_by_name():
 def test_pfm_release():
     outcome = run("lsar", released())
     sample = outcome.only
-    assert outcome.dataset.depth.kind == "ray" and outcome.skipped == {"lsar_depths/lone": "no depth"}
+    assert outcome.dataset.depth.kind == "ray" and outcome.skipped == {"lsar_depths/lone": "no depth file"}
     assert sample["sky"][:4].all() and sample["sky"].sum() == 96 and np.isnan(sample["depth"]).sum() == 97
     assert_looks_like(sample["rgb"], picture(16, 24))
     np.testing.assert_allclose(sample["intrinsics"], [[12, 0, 11.5], [0, 12, 7.5], [0, 0, 1]])

@@ -54,7 +54,7 @@ def test_every_dense_folder_and_png_photos():
     files = pair(folder="0015/dense0") | pair(folder="0015/dense3", photo=png(picture(2, 3)), suffix="png")
     outcome = run("megadepth", files | {"0022/dense0/depths/x.h5": b"", "0022/dense0/imgs/y.jpg": b""})
     assert sorted(outcome.samples) == ["0015/dense0/10_ab_o", "0015/dense3/10_ab_o"]
-    assert outcome.skipped == {"0022/dense0/x": "no photo", "0022/dense0/y": "no depth"}
+    assert outcome.skipped == {"0022/dense0/x": "no photo file", "0022/dense0/y": "no depth file"}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_photos_are_never_rotated_and_must_fit_their_map(build):
     store = build("megadepth", raw, max_rejected=1)
     assert store.ids == ["0015/dense1/10_ab_o"]
     assert_looks_like(store[0]["rgb"], picture(16, 24))
-    assert "0015/dense2/10_ab_o" in json.dumps(Manifest.load(store.location).summary["rejected"])
+    assert "0015/dense2/10_ab_o" in json.dumps(Manifest.load(store.location).summary.rejected)
 
 
 def test_real_path_list(samples):

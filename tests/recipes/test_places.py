@@ -144,10 +144,10 @@ def test_a_raw_that_is_itself_called_val_is_never_guessed_at():
         run("kitti", write(files, "val"))
 
 
-def test_kittis_other_protocol_converts_nothing(scheduler):
+def test_kittis_other_protocol_converts_nothing():
     demo.generate("kitti", Path("raw"), frames=1, size=(16, 48))
-    prep.run("kitti", "raw", scheduler=scheduler, quiet=True)
-    result = prep.run("kitti", "raw", protocol="benchmark", overwrite=True, scheduler=scheduler, quiet=True)
+    prep.run("kitti", "raw", workers=0, quiet=True)
+    result = prep.run("kitti", "raw", protocol="benchmark", overwrite=True, workers=0, quiet=True)
     assert result.worked == 0 and result.difference.moved
 
 
@@ -161,13 +161,13 @@ def test_stereo_2015_takes_the_splits_of_the_drives_that_it_was_cut_from():
     assert len(places.same) == 142 and places.of("training/000012") == places.of("2011_09_26_drive_0009_sync")
 
 
-def test_verify_finds_a_place_in_two_splits(build, scheduler):
+def test_verify_finds_a_place_in_two_splits(build):
     demo.generate("sintel", Path("raw"), scenes=2, frames=1, size=(16, 24))
     for folder in Path("raw/training").iterdir():
         for number, scene in enumerate(sorted(folder.iterdir()), 1):
             scene.rename(folder / f"market_{number + 4}")
     Path("splits").write_text("market_5 train\nmarket_6 test")
-    (leak,) = prep.verify(build("sintel", "raw", splits="splits").location, scheduler=scheduler, quiet=True).leaks
+    (leak,) = prep.verify(build("sintel", "raw", splits="splits").location, workers=0, quiet=True).leaks
     assert "the place market (market_5, market_6) is in both train and test" in leak.what
     Path("splits").write_text("market val")
     assert {sample["split"] for sample in build("sintel", "raw", splits="splits")} == {"val"}

@@ -101,7 +101,7 @@ def test_untidy_lists_and_upper_case():
 
 
 def test_missing_frames_are_skipped_and_eight_bit_depth_is_rejected():
-    assert list(run("tum", without(sequence(), "/depth/")).skipped.values()) == ["no depth"]
+    assert list(run("tum", without(sequence(), "/depth/")).skipped.values()) == ["no depth file"]
     files = sequence() | {f"{NAME}/depth/1305031240.110000.png": png(COUNTS.astype(np.uint8))}
     run("tum", files).assert_rejected("depth/1305031240.110000.png", "not a 16-bit")
 

@@ -21,10 +21,10 @@ def released(own_folder):
 
 
 @pytest.fixture
-def rerun(scheduler):
+def rerun():
     def rerun(name, raw=None, **options):
         raw = raw or f"raw/{name}.zip"
-        return prep.run(name, raw, f"stores/{name}.zarr", scheduler=scheduler, quiet=True, **options)
+        return prep.run(name, raw, f"stores/{name}.zarr", workers=0, quiet=True, **options)
 
     return rerun
 
@@ -34,14 +34,14 @@ def assert_whole(name):
 
 
 def test_they_hold_masks_kept_jpegs_and_stereo():
-    held = {field for name in RECIPES for field in Manifest.load(f"manifests/{name}.json").summary["fields"]}
+    held = {field for name in RECIPES for field in Manifest.load(f"manifests/{name}.json").summary.fields}
     assert {"terrain", "rgb_file", "rgb_right", "matches", "fundamental"} <= held
 
 
 @each
-def test_they_open_verify_and_diff(name, scheduler):
+def test_they_open_verify_and_diff(name):
     assert_whole(name)
-    verdict = prep.verify(f"stores/{name}.zarr", scheduler=scheduler, quiet=True)
+    verdict = prep.verify(f"stores/{name}.zarr", workers=0, quiet=True)
     assert not any(verdict.damage.values())
     # Their generated scenes are numbered takes of one place, which that release spread over the splits.
     assert bool(verdict.leaks) == (name in ("sintel", "tum"))
@@ -63,47 +63,47 @@ def test_sources_with_new_stamps_are_converted_once_and_the_store_stays(rerun):
     assert_whole("geopose3k")
 
 
-def test_a_rerun_with_the_same_splits_keeps_the_store_and_its_masks(rerun, scheduler):
+def test_a_rerun_with_the_same_splits_keeps_the_store_and_its_masks(rerun):
     store, manifest = prep.open("stores/geopose3k.zarr"), Manifest.load("manifests/geopose3k.json")
     result = rerun("geopose3k")
     assert result.worked == 0 and not result.difference and len(list(store)) == 3
-    assert prep.add_masks("stores/geopose3k.zarr", scheduler=scheduler, quiet=True).worked == 0
+    assert prep.add_masks("stores/geopose3k.zarr", workers=0, quiet=True).worked == 0
     assert Manifest.load("manifests/geopose3k.json") == manifest
     assert_whole("geopose3k")
 
 
 @pytest.mark.parametrize("name", ["kitti-stereo", "tum", "sintel"])
-def test_the_upgrade_step_moves_samples_and_converts_none(name, rerun, scheduler):
+def test_the_upgrade_step_moves_samples_and_converts_none(name, rerun):
     with pytest.raises(prep.PrepError, match=r"(?s)to another split.*--overwrite"):
         rerun(name)
     result = rerun(name, overwrite=True)
     assert result.worked == 0 and result.difference.moved and not result.difference.changed
     assert_whole(name)
-    assert prep.verify(f"stores/{name}.zarr", scheduler=scheduler, quiet=True).ok
+    assert prep.verify(f"stores/{name}.zarr", workers=0, quiet=True).ok
     assert not rerun(name).difference
 
 
 @pytest.mark.parametrize("claimed", [False, True], ids=["default store", "after a rerun"])
-def test_a_copy_does_not_take_the_originals_manifest(rerun, scheduler, monkeypatch, claimed):
+def test_a_copy_does_not_take_the_originals_manifest(rerun, monkeypatch, claimed):
     if claimed:
         rerun("megadepth")
     else:
         monkeypatch.setenv("PREP_DATA", ".")
     shutil.copytree("stores/megadepth.zarr", "copy/megadepth.zarr")
     with pytest.raises(prep.PrepError, match="describes other options"):
-        prep.run("megadepth", "raw/megadepth.zip", "copy/megadepth.zarr", limit=99, scheduler=scheduler, quiet=True)
-    assert Manifest.load("manifests/megadepth.json").summary["limit"] is None
+        prep.run("megadepth", "raw/megadepth.zip", "copy/megadepth.zarr", limit=99, workers=0, quiet=True)
+    assert Manifest.load("manifests/megadepth.json").summary.limit is None
 
 
-def test_a_run_from_another_folder_does_not_bind_the_store_to_it(rerun, scheduler, monkeypatch):
+def test_a_run_from_another_folder_does_not_bind_the_store_to_it(rerun, monkeypatch):
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     for _ in "12":
-        prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", scheduler=scheduler, quiet=True)
+        prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", workers=0, quiet=True)
     monkeypatch.chdir("..")
     assert rerun("megadepth").manifest_path == Path("manifests/megadepth.json")
     monkeypatch.chdir("elsewhere")
-    result = prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", scheduler=scheduler, quiet=True)
+    result = prep.run("megadepth", "../raw/megadepth.zip", "../stores/megadepth.zarr", workers=0, quiet=True)
     assert result.manifest_path == Path("../manifests/megadepth.json").resolve()
 
 
@@ -113,9 +113,9 @@ def test_a_new_checkout_learns_of_the_new_splits_before_any_work():
         prep.run("sintel", "raw/sintel.zip", "stores/sintel.zarr", scheduler="tcp://127.0.0.1:1", quiet=True)
 
 
-def test_an_equal_store_elsewhere_leaves_a_masked_manifest_as_it_is(rerun, scheduler):
+def test_an_equal_store_elsewhere_leaves_a_masked_manifest_as_it_is(rerun):
     rerun("geopose3k")
-    prep.run("geopose3k", "raw/geopose3k.zip", "other/geopose3k.zarr", scheduler=scheduler, quiet=True)
-    assert "terrain" in Manifest.load("manifests/geopose3k.json").summary["fields"]
+    prep.run("geopose3k", "raw/geopose3k.zip", "other/geopose3k.zarr", workers=0, quiet=True)
+    assert "terrain" in Manifest.load("manifests/geopose3k.json").summary.fields
     with pytest.raises(prep.PrepError, match="lacks these masks"):
         prep.add_masks("other/geopose3k.zarr", threshold=0.123, scheduler="tcp://127.0.0.1:1", quiet=True)

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import prep
 from prep import demo
+from prep.kinds import drawing
 from prep.report import pictures, suspects
 from tests import toy
 from tests.support import flip_bit
@@ -113,7 +114,7 @@ def test_the_colour_bar_matches_the_picture(run):
     run()
     store = prep.open("toy.zarr")
     sample = pictures.load(store, "a/000")
-    depth = next(panel for panel in pictures.panels(store, sample, pictures.span(sample)) if panel.ticks)
+    depth = next(panel for panel in pictures.panels(store, sample, pictures.span((store, sample))) if panel.ticks)
     assert (depth.ticks[0], depth.ticks[-1]) == ("10 m", "18 m")
-    nearest = np.unravel_index(sample["distance"].argmin(), sample["distance"].shape)
-    assert depth.image[nearest].tolist() == pictures.PALETTE[0].tolist()
+    nearest = np.unravel_index(sample["depth"].argmin(), sample["depth"].shape)
+    assert depth.image[nearest].tolist() == drawing.PALETTE[0].tolist()

@@ -166,7 +166,7 @@ def test_two_nyu_files_that_differ_are_never_chosen_between(run, form):
         demo.generate("nyu", Path(folder), scenes=3, size=(16, 24), seed=seed)
         os.truncate(f"{folder}/nyu_depth_v2_labeled.mat", 1 << 20)
     same, other = (shutil.make_archive(name, form, name) if form else name for name in ("same", "other"))
-    assert run("nyu", raw=["one", same]).manifest.summary["samples"] == 3
+    assert run("nyu", raw=["one", same]).manifest.summary.samples == 3
     with pytest.raises(prep.PrepError, match="stand for the same file but differ"):
         run("nyu", raw=["one", other], out="mixed.zarr")
 

@@ -105,14 +105,14 @@ def test_a_cut_download_is_named(run, raw, form):
 def test_a_flipped_bit_in_a_zip_rejects_that_sample(run, raw):
     archive = Path(stored_zip(raw))
     flip_bit(archive, archive.read_bytes().index(b"98002"))
-    rejected = run(raw=archive, max_rejected=0.1).manifest.summary["rejected"]
+    rejected = run(raw=archive, max_rejected=0.1).manifest.summary.rejected
     assert rejected["damaged inside its ZIP"]["first"][0]["file"] == "b/002.photo"
 
 
 def test_two_copies_that_differ_are_never_chosen_between(run, raw):
     other = Path(shutil.copytree(raw, "other"))
     (other / "a/000.depth").write_text("77")
-    assert list(run(raw=[raw, other], max_rejected=0.1).manifest.summary["rejected"]) == [
+    assert list(run(raw=[raw, other], max_rejected=0.1).manifest.summary.rejected) == [
         "--raw holds copies of this file that differ"
     ]
     (other / "a/000.depth").write_text("777")
@@ -133,7 +133,7 @@ def test_a_sound_copy_of_a_damaged_zip_is_taken_up(run, raw):
     run(raw=archive, max_rejected=0.1)
     assert run(raw=archive, max_rejected=0.1).worked == 0
     result = run(raw=stored_zip(raw))
-    assert result.worked == 4 and result.manifest.summary["samples"] == 16
+    assert result.worked == 4 and result.manifest.summary.samples == 16
 
 
 def test_ctrl_c_abandons_the_unpacking(raw, tmp_path, monkeypatch):

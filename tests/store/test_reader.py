@@ -43,14 +43,14 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_raises_is_found_and_is_repaired(run, scheduler, kind):
+def test_damage_raises_is_found_and_is_repaired(run, kind):
     clean = run().manifest.summary
     DAMAGE[kind]()
     with pytest.raises(prep.DamagedStore):
         prep.open("toy.zarr")["a/000"]
-    assert not prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok
+    assert not prep.verify("toy.zarr", workers=0, quiet=True).ok
     assert run(overwrite=True).manifest.summary == clean
-    assert prep.verify("toy.zarr", scheduler=scheduler, quiet=True).ok
+    assert prep.verify("toy.zarr", workers=0, quiet=True).ok
 
 
 def test_a_reader_open_across_a_swap_never_mixes_the_two(run):

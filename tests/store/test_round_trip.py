@@ -98,9 +98,9 @@ def test_other_libraries_read_what_prep_reads(store, library):
     group = zarr.open_group(store.location, mode="r")
     rows = {id: row for row, id in enumerate(group["id"][...].tolist()) if group["ok"][row]}
     assert sorted(rows) == store.ids
-    if store.attributes["recipe"]["name"] != "sintel":
+    if store.attributes.recipe["name"] != "sintel":
         assert len({store.size(id) for id in store.ids}) > 1
-    for name in store.attributes["fields"]:
+    for name in store.attributes.fields:
         values, shapes = (READERS[library](store.location, array) for array in (name, f"{name}_shape"))
         for id, row in rows.items():
             if (expected := store.read(id, [name]).get(name)) is None:

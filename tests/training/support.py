@@ -15,7 +15,7 @@ def _masked(recipe):
     class Masked(recipe):
         def describe(self, raw):
             dataset = recipe.describe(self, raw)
-            return replace(dataset, fields=(*dataset.fields, fields.TERRAIN))
+            return replace(dataset, fields=(*dataset.fields, fields.DEPTH_MASK))
 
         def convert(self, files):
             sample = recipe.convert(self, files)

@@ -153,7 +153,7 @@ def test_stereo_geometry_survives_resize_and_crop(transforms):
 def test_what_cannot_stay_true_is_refused_whatever_the_dice_say():
     with pytest.raises(PrepError, match="Flip cannot keep `fundamental`"):
         through([Flip(0)], {"fundamental": np.eye(3)})
-    frame = Frame({"horizon": np.eye(3)}, {"horizon": fields.INTRINSICS.but(name="horizon")}, SIZE)
+    frame = Frame({"horizon": np.eye(3)}, {"horizon": fields.Field("horizon", "float64", (3, 3))}, SIZE)
     for transform in (Resize(8), Crop(8), Flip(1)):
         with pytest.raises(PrepError, match="`horizon`"):
             transform(frame, np.random.default_rng(0))
