@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from prep.cluster import gpus
 from prep.errors import PrepError
-from prep.masks import predict, weights
+from prep.masks import weights
 from prep.masks.predict import Predictor
 
 
@@ -80,4 +81,4 @@ def test_a_missing_gpu_is_refused_with_the_reason(shipped, monkeypatch):
     with pytest.raises(PrepError, match=r"--gpu cannot be used.*no CUDA device"):
         Predictor(shipped, "cuda")
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
-    assert "built without GPU support" in predict.gpu_problem()
+    assert "built without GPU support" in gpus.problem()

@@ -9,6 +9,7 @@ import pytest
 import zarr
 
 import prep
+from prep.schema.records import to_json
 from tests import toy
 from tests.support import snapshot
 
@@ -85,7 +86,9 @@ def test_a_removed_sample_leaves_an_empty_row(run, raw):
     run()
     (raw / "a/001.photo").unlink()
     summary = run(overwrite=True).manifest.summary
-    assert summary.skipped == {"no photo file": {"count": 1, "first": [{"id": "a/001", "file": "a/001.depth"}]}}
+    assert to_json(summary.skipped) == {
+        "no photo file": {"count": 1, "first": [{"id": "a/001", "file": "a/001.depth"}]}
+    }
     group = zarr.open_group("toy.zarr", mode="r")
     assert not group["ok"][1] and np.isnan(group["depth"][1]).all() and "a/001" not in prep.open("toy.zarr")
 

@@ -63,7 +63,7 @@ class Faulty(Recipe):
 def test_impossible_cameras_and_depth_are_rejected(run, curve, also):
     summary = run(Faulty, curve=curve, max_rejected=1).manifest.summary
     assert prep.open("toy.zarr").ids == ["all unknown", *also, "rounded", "sound"]
-    assert sum(entry["count"] for entry in summary.rejected.values()) == len(FAULTS) - len(also)
+    assert sum(entry.count for entry in summary.rejected.values()) == len(FAULTS) - len(also)
 
 
 @pytest.fixture(scope="module")

@@ -192,7 +192,7 @@ def run(name, files, **options):
         {row["id"]: row["reason"] for row in rows if row["status"] == "skipped"},
         {r["id"]: Damaged(r["reason"], r["detail"], r["file"]) for r in rows if r["status"] == "rejected"},
         manifest.summary.counts,
-        "\n".join(manifest.summary.notes),
+        "".join(f"{note}\n" for note in manifest.summary.notes),
     )
 
 

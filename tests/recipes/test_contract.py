@@ -15,6 +15,7 @@ import prep
 from prep import registry
 from prep.cluster.clients import local_cluster
 from prep.manifest.record import Manifest
+from prep.schema.manifest import json_schema
 from prep.schema.records import to_json
 from tests import simd
 
@@ -98,6 +99,15 @@ def test_the_committed_manifest_is_reproduced(made):
         for file, data in manifest.files(path.name).items():
             path.with_name(file).write_bytes(data)
     assert manifest.summary.digest == Manifest.load(path).summary.digest, prep.diff(path, store.location).to_json()
+
+
+def test_the_committed_schema_is_that_of_the_records():
+    text = json.dumps(json_schema(), indent=2) + "\n"
+    if os.environ.get("PREP_RECORD"):
+        (MANIFESTS / "schema.json").write_text(text)
+    assert (MANIFESTS / "schema.json").read_text() == text
+    with pytest.raises(jsonschema.ValidationError, match="samples"):
+        jsonschema.validate(json.loads((MANIFESTS / "demo/tum.json").read_text()) | {"samples": "9"}, json.loads(text))
 
 
 CONVERT = """

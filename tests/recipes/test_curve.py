@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from prep import fields, registry
+import prep
+from prep import fields
 from prep.errors import PrepError
 from prep.geometry.curves import Curve, Depth
 from prep.recipe import Dataset
@@ -44,4 +45,4 @@ def test_two_curves_that_differ_are_refused(other):
 @pytest.mark.parametrize("name", ["eth3d", "geopose3k", "kitti", "lsar", "megadepth", "sintel"])
 def test_impossible_bounds_are_refused_by_their_flags(name):
     with pytest.raises(PrepError, match=r"--near \(9\) must be 0 or more, and below --far \(3\)"):
-        configured(registry.find(name), {"near": 9, "far": 3})
+        prep.run(name, "unread", near=9, far=3)

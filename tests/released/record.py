@@ -26,7 +26,7 @@ def contents(store):
 
 
 def fields(sample):
-    return sorted(sample.keys() - {"id", "split"})
+    return sorted(sample.keys() - {"id", "split", "scene", "time"})
 
 
 def record(folder):

@@ -117,5 +117,5 @@ def test_an_equal_store_elsewhere_leaves_a_masked_manifest_as_it_is(rerun):
     rerun("geopose3k")
     prep.run("geopose3k", "raw/geopose3k.zip", "other/geopose3k.zarr", workers=0, quiet=True)
     assert "terrain" in Manifest.load("manifests/geopose3k.json").summary.fields
-    with pytest.raises(prep.PrepError, match="lacks these masks"):
+    with pytest.raises(prep.PrepError, match="lacks this `terrain`"):
         prep.add_masks("other/geopose3k.zarr", threshold=0.123, scheduler="tcp://127.0.0.1:1", quiet=True)

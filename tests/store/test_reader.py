@@ -92,7 +92,7 @@ def test_a_reader_that_is_unpickled_during_an_upload_never_mixes_the_two(run, ra
 def test_a_newer_format_is_refused(run):
     run()
     root = json.loads(Path("toy.zarr/zarr.json").read_text())
-    root["attributes"]["prep"]["format"] = 2
+    root["attributes"]["prep"]["format"] = 3
     Path("toy.zarr/zarr.json").write_text(json.dumps(root))
     with pytest.raises(prep.PrepError, match="Upgrade prep"):
         prep.open("toy.zarr")

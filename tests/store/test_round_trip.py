@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import prep
 from prep import demo, fields
 from prep.schema.layout import Layout
+from prep.schema.store import Unfinished
 from prep.store import metadata, shards
 from prep.store.folder import LocalFolder
 from prep.store.receipt import SampleWriter
@@ -66,8 +67,8 @@ def test_prep_reads_shards_that_others_wrote(tmp_path, field, writer):
         np.stack([noise(field, (19, 13), seed) for seed in range(3)]),
     )
     words = np.array(["a", "b", "c"], np.dtypes.StringDType())
-    index = metadata.Index(words, words, np.ones(3, bool), {field.name: np.array([values.shape[1:]] * 3, np.int32)})
-    for name, data in metadata.files({}, layout, index).items():
+    index = metadata.Index(words, words, np.ones(3, bool), {field.name: np.array([values.shape[1:]] * 3, np.int32)}, {})
+    for name, data in metadata.files(Unfinished(layout=layout), index).items():
         LocalFolder(str(tmp_path)).write(name, data)
     if writer == "zarr":
         zarr.open_array(tmp_path / field.name)[...] = values
@@ -98,7 +99,7 @@ def test_other_libraries_read_what_prep_reads(store, library):
     group = zarr.open_group(store.location, mode="r")
     rows = {id: row for row, id in enumerate(group["id"][...].tolist()) if group["ok"][row]}
     assert sorted(rows) == store.ids
-    if store.attributes.recipe["name"] != "sintel":
+    if store.attributes.recipe.name != "sintel":
         assert len({store.size(id) for id in store.ids}) > 1
     for name in store.attributes.fields:
         values, shapes = (READERS[library](store.location, array) for array in (name, f"{name}_shape"))

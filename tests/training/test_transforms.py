@@ -11,7 +11,6 @@ from prep import PrepError, fields
 from prep.formats import floats, images
 from prep.geometry import cameras, epipolar, ordinal
 from prep.training import Crop, Flip, Frame, Resize
-from tests.evaluation.support import KNOWN
 
 SIZE = (60, 90)
 K = np.array([[80.0, 3, 41], [0, 70, 33], [0, 0, 1]])
@@ -25,7 +24,7 @@ moving |= st.builds(Crop, sides, cover=st.just((0.6, 1.0)), centre=st.booleans()
 chains = st.lists(moving | st.builds(Flip, st.just(1.0)), min_size=1, max_size=3)
 
 
-def through(transforms, arrays, seed=0, types=KNOWN, model=None):
+def through(transforms, arrays, seed=0, types=fields.STANDARD, model=None):
     size = next((array.shape[:2] for name, array in arrays.items() if types[name].per_pixel), SIZE)
     frame, random, before = Frame(arrays, types, size, model), np.random.default_rng(seed), copy.deepcopy(arrays)
     for transform in transforms:
