@@ -96,9 +96,15 @@ def samples():
 @pytest.fixture(scope="session")
 def scheduler():
     """The address of one cluster for all tests, which saves starting one for each."""
+    import dask.config
+
     from prep.cluster.clients import local_cluster
 
-    with local_cluster(workers=2) as cluster:
+    # It is idle for most of the run, and Dask's watch over its own event loops would take 4% of a core.
+    calm = {"tick.interval": "500ms", "system-monitor.interval": "10s", "system-monitor.gil.enabled": False}
+    with contextlib.ExitStack() as stack:
+        with dask.config.set({f"distributed.admin.{key}": value for key, value in calm.items()}):
+            cluster = stack.enter_context(local_cluster(workers=2))
         yield cluster.scheduler_address
 
 
