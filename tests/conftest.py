@@ -97,8 +97,9 @@ def samples():
 def scheduler():
     """The address of one cluster for all tests, which saves starting one for each."""
     import dask.config
+    import distributed  # noqa: F401  (first, or undoing the settings below would remove its defaults)
 
-    from prep.cluster.clients import local_cluster
+    from prep.cluster.local import local_cluster
 
     # It is idle for most of the run, and Dask's watch over its own event loops would take 4% of a core.
     calm = {"tick.interval": "500ms", "system-monitor.interval": "10s", "system-monitor.gil.enabled": False}

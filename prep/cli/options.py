@@ -56,7 +56,7 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the cluster options, as its `**keywords`, and have it say how to resume when it is stopped."""
 
     def run(**values: Any) -> None:
-        from prep.cluster.clients import warming_up
+        from prep.cluster.local import warming_up
 
         local = not any(map(values.get, ("scheduler", "slurm", "dry_run", "remove"))) and values["workers"] != 0
         try:

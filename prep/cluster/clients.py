@@ -1,40 +1,21 @@
 """Getting a Dask client: for a local cluster, a running scheduler, or workers started through SLURM."""
 
-import logging
 import os
-import signal
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from importlib.machinery import ModuleSpec
-from multiprocessing import forkserver, resource_tracker
 from typing import TYPE_CHECKING, Any
 
+from prep.cluster.local import local_cluster
 from prep.errors import PrepError
 from prep.locations import Location
 
 if TYPE_CHECKING:
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
 DASHBOARD = "127.0.0.1:8787"
 _CONNECT_SECONDS = 10
-WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Dask has freed memory handed back to the system at once, and then every frame's arrays are paged in anew.
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(256 << 20),
-    "MALLOC_TOP_PAD_": str(64 << 20),
-}
-_CONFIG = {
-    "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
-    # Tasks return no data, so there is nothing to spill, and a paused worker would never resume.
-    **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
-    "distributed.worker.profile.enabled": False,
-}
 
 
 @dataclass(frozen=True)
@@ -69,98 +50,6 @@ class ClusterOptions:
         return f"{host or '127.0.0.1'}:{port}"
 
 
-def cores() -> int:
-    """As many as the process may use, by its affinity and its cgroup."""
-    from dask.system import CPU_COUNT
-
-    return int(CPU_COUNT)
-
-
-def worker_count(memory_each: float, tasks: int) -> int:
-    from distributed.system import MEMORY_LIMIT
-
-    return max(1, min(cores(), int(0.9 * MEMORY_LIMIT / memory_each), tasks))
-
-
-@contextmanager
-def _restoring(*names: str) -> Iterator[None]:
-    environment = dict(os.environ)
-    try:
-        yield
-    finally:
-        for name in names:
-            os.environ.pop(name, None)
-            os.environ.update({name: environment[name]} if name in environment else {})
-
-
-@contextmanager
-def _spawning() -> Iterator[None]:
-    """Workers do not import the user's script again, which may have no main guard."""
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        with _restoring(*WORKER_ENVIRONMENT, "PYTHONHASHSEED"):
-            yield
-    finally:
-        main.__spec__ = spec
-
-
-@contextmanager
-def warming_up(local: bool) -> Iterator[None]:
-    """Import the workers' libraries once, while the client plans, in a process that local workers are then forked from.
-
-    Only for the command line: a program has one fork server, and a user's may need it for something else.
-    """
-    if not local:
-        yield
-        return
-    environment = WORKER_ENVIRONMENT | {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    with _restoring(*environment), starting():
-        os.environ.update(environment)
-        forkserver.set_forkserver_preload(["prep.cluster.preloaded"])
-        forkserver.ensure_running()
-    import dask.config
-
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
-        yield
-
-
-@contextmanager
-def starting() -> Iterator[None]:
-    """Threads and processes begun in here inherit a blocked SIGINT. A taken dashboard port is no news."""
-    resource_tracker.ensure_running()  # later, it would unblock the signal
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
-            yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextmanager
-def local_cluster(workers: int, dashboard: str | None = None) -> Iterator["LocalCluster"]:
-    import dask.config
-    from distributed import LocalCluster
-
-    with dask.config.set(_CONFIG), _spawning(), ExitStack() as stack:
-        with starting():
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=dashboard or "127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-            stack.enter_context(cluster)
-        if dashboard:
-            from prep.cluster.dashboard import on_first_visit
-
-            cluster.sync(on_first_visit, cluster.scheduler)
-        yield cluster
-
-
 def _existing(address: str) -> "Client":
     from distributed import Client
 
@@ -192,7 +81,7 @@ def connect(options: ClusterOptions, workers: int, say: Callable[[str], None]) -
             if options.slurm:
                 from prep.cluster.slurm import slurm_cluster
 
-                cluster = stack.enter_context(slurm_cluster(options))
+                cluster = stack.enter_context(slurm_cluster(options.slurm, options.workers, options.dashboard_address))
             else:
                 try:
                     cluster = stack.enter_context(local_cluster(options.workers or workers, options.dashboard_address))

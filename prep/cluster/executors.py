@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import cloudpickle
 
 from prep import usercode
-from prep.cluster import clients, gpus, pool
+from prep.cluster import clients, gpus, local, pool
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.progress import Bar, Report
 from prep.usercode.imports import is_installed
@@ -74,8 +74,8 @@ class Executor:
 class DaskExecutor(Executor):
     in_process = False
 
-    def __init__(self, client: "Client", local: bool) -> None:
-        self._client, self._local = client, local
+    def __init__(self, client: "Client", is_local: bool) -> None:
+        self._client, self._local = client, is_local
 
     def map(
         self,
@@ -126,6 +126,6 @@ def start(
     if options.workers == 0:
         yield Executor()
         return
-    size = gpus.count() if gpu and options.is_local else clients.worker_count(memory, tasks)
+    size = gpus.count() if gpu and options.is_local else local.worker_count(memory, tasks)
     with clients.connect(options, size, say) as client:
         yield DaskExecutor(client, options.is_local)

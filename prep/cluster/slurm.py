@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import psutil
 from msgspec import Meta, Struct, structs
 
-from prep.cluster.clients import WORKER_ENVIRONMENT, ClusterOptions, starting
+from prep.cluster.local import WORKER_ENVIRONMENT, starting
 from prep.errors import PrepError
+from prep.locations import Location
 from prep.schema.config import Count, Text, read
 
 _Lines = Annotated[str | list[str] | None, Meta(description="text, or a list of texts")]
@@ -68,19 +69,18 @@ def _job_arguments(file: SlurmFile) -> dict[str, Any]:
 
 
 @contextmanager
-def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
+def slurm_cluster(path: Location, workers: int | None, dashboard: str) -> Iterator[Any]:
     """Starts a scheduler here and submits the jobs. Leaving the context cancels them."""
     import dask.config
     from distributed.deploy.spec import ProcessInterface
     from distributed.utils import get_ip_interface
 
-    path = Path(options.slurm or "")
     file = read(path, SlurmFile, "--slurm")
     try:
         import cryptography  # noqa: F401
         from dask_jobqueue.slurm import SLURMCluster, SLURMJob
     except ImportError:
-        raise PrepError('--slurm needs the extra `slurm`. In a checkout of prep, run: pip install ".[slurm]"') from None
+        raise PrepError('--slurm needs the extra `slurm`. Install it with: pip install "depth-prep[slurm]"') from None
     if not shutil.which("sbatch"):
         raise PrepError("--slurm needs the command sbatch. Run prep on a node of the cluster.")
     refusals: list[Exception] = []
@@ -103,15 +103,15 @@ def slurm_cluster(options: ClusterOptions) -> Iterator[Any]:
 
     with ExitStack() as stack:
         # Dask would make the link from the scheduler's address, where the dashboard does not listen.
-        host = options.dashboard_address.rpartition(":")[0]
+        host = dashboard.rpartition(":")[0]
         stack.enter_context(dask.config.set({"distributed.dashboard.link": f"{{scheme}}://{host}:{{port}}/status"}))
         try:
-            scheduler = {"host": get_ip_interface(file.interface), "dashboard_address": options.dashboard_address}
+            scheduler = {"host": get_ip_interface(file.interface), "dashboard_address": dashboard}
             arguments = _job_arguments(file) | {"scheduler_options": scheduler, "silence_logs": logging.CRITICAL}
             with starting():
                 cluster = SLURMCluster(**arguments, job_cls=Job, security=True)
                 stack.enter_context(cluster)
-            cluster.scale(options.workers)
+            cluster.scale(workers)
             cluster.sync(submitted)
             if refusals:
                 raise refusals[0]

@@ -16,27 +16,27 @@ from prep.fields import Size
 SMALLEST = 16
 
 
-class Plan(NamedTuple):
+class Generator(NamedTuple):
     write: Callable[[Job], None]
     scenes: int
     frames: int
     size: Size
 
 
-PLANS = {
-    "eden": Plan(synthetic.eden, 3, 3, (192, 256)),
-    "sintel": Plan(synthetic.sintel, 3, 3, (136, 320)),
-    "diw": Plan(web.diw, 12, 1, (192, 256)),
-    "nyu": Plan(indoor.nyu, 8, 1, indoor.KINECT),
-    "tum": Plan(indoor.tum, 3, 3, indoor.KINECT),
-    "megadepth": Plan(web.megadepth, 3, 4, (200, 300)),
-    "eth3d": Plan(eth3d.eth3d, 3, 3, (224, 336)),
-    "kitti": Plan(driving.kitti, 3, 2, (120, 398)),
-    "geopose3k": Plan(alpine.geopose3k, 8, 1, (192, 288)),
-    "lsar": Plan(alpine.lsar, 4, 2, (192, 288)),
-    "kitti-stereo": Plan(driving.kitti_stereo, 4, 2, (188, 622)),
+GENERATORS = {
+    "eden": Generator(synthetic.eden, 3, 3, (192, 256)),
+    "sintel": Generator(synthetic.sintel, 3, 3, (136, 320)),
+    "diw": Generator(web.diw, 12, 1, (192, 256)),
+    "nyu": Generator(indoor.nyu, 8, 1, indoor.KINECT),
+    "tum": Generator(indoor.tum, 3, 3, indoor.KINECT),
+    "megadepth": Generator(web.megadepth, 3, 4, (200, 300)),
+    "eth3d": Generator(eth3d.eth3d, 3, 3, (224, 336)),
+    "kitti": Generator(driving.kitti, 3, 2, (120, 398)),
+    "geopose3k": Generator(alpine.geopose3k, 8, 1, (192, 288)),
+    "lsar": Generator(alpine.lsar, 4, 2, (192, 288)),
+    "kitti-stereo": Generator(driving.kitti_stereo, 4, 2, (188, 622)),
 }
-NAMES = tuple(PLANS)
+NAMES = tuple(GENERATORS)
 
 
 def generate(
@@ -55,9 +55,9 @@ def generate(
     and the two KITTI datasets gain a sample from a side download. `kitti` has two samples a frame, one for each
     colour camera. TUM and NYU come without intrinsics: the published ones hold at 480 x 640, and scale with `size`.
     """
-    if name not in PLANS:
+    if name not in GENERATORS:
         raise PrepError(f"There is no generator for {name!r}. Choose from {', '.join(NAMES)}.")
-    plan = PLANS[name]
+    plan = GENERATORS[name]
     scenes, frames = plan.scenes if scenes is None else scenes, plan.frames if frames is None else frames
     if min(scenes, frames) < 1 or min(size or plan.size) < SMALLEST:
         raise PrepError(f"A generated dataset needs a scene, a frame, and at least {SMALLEST} pixels on each side.")

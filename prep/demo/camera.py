@@ -74,7 +74,7 @@ def cylinder(u: Array, v: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Pose:
+class Viewpoint:
     """A place, a compass heading, a pitch (up) and a roll (counter-clockwise), in metres and radians."""
 
     centre: Triple
@@ -99,7 +99,7 @@ class Camera:
     def centred(size: Size, focal: float, lens: Lens | None = None) -> "Camera":
         return Camera(size, focal, focal, (size[1] - 1) / 2, (size[0] - 1) / 2, lens)
 
-    def at(self, pose: Pose) -> "Camera":
+    def at(self, pose: Viewpoint) -> "Camera":
         north = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
         rotation = times(north, turn(pose.heading, pose.pitch, pose.roll))
         return replace(self, rotation=rotation, centre=np.array(pose.centre))

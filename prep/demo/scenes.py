@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prep.demo.camera import Pose, Triple, cos, sin
+from prep.demo.camera import Triple, Viewpoint, cos, sin
 from prep.demo.noise import Random
 from prep.demo.solids import Finish, Shadows, Solid, Solids
 from prep.demo.terrain import Terrain
@@ -47,7 +47,7 @@ LAMPS = Light((0.42, 0.39, 0.33), (0.76, 0.75, 0.74), DARK, DARK, 0.0)
 @dataclass
 class Scene:
     random: Random
-    start: Pose
+    start: Viewpoint
     sway: Triple
     """How far the camera strays from its start along each axis."""
     light: Light
@@ -58,12 +58,12 @@ class Scene:
     parts: list[Solid] = field(default_factory=list)
     things: int = 0
 
-    def pose(self, time: float) -> Pose:
+    def pose(self, time: float) -> Viewpoint:
         """The camera wanders back and forth, so that any number of frames stays inside the scene."""
         (x, y, z), (dx, dy, dz), start = self.start.centre, self.sway, self.start
         centre = (x + dx * sin(0.9 * time), y + dy * sin(0.6 * time), z + dz * sin(1.3 * time))
         pitch, roll = start.pitch + 0.03 * sin(1.1 * time), start.roll + 0.02 * sin(1.7 * time)
-        return Pose(centre, start.heading + 0.16 * sin(0.7 * time), pitch, roll)
+        return Viewpoint(centre, start.heading + 0.16 * sin(0.7 * time), pitch, roll)
 
     @cached_property
     def solids(self) -> Solids:
@@ -160,7 +160,7 @@ def _tree(scene: Scene, x: float, y: float, top: float) -> None:
 
 def room(random: Random) -> Scene:
     left, right, back, top = -random(1.8, 3.4), random(1.8, 3.4), random(3.8, 7.0), random(2.5, 3.1)
-    start = Pose(
+    start = Viewpoint(
         (random(-0.5, 0.5), 0, random(1.2, 1.6)), random(-0.45, 0.45), random(-0.26, -0.1), random(-0.04, 0.04)
     )
     scene = Scene(random, start, (0.5, 0.5, 0.1), LAMPS, _sun(random), 30.0)
@@ -196,7 +196,9 @@ def room(random: Random) -> Scene:
 
 
 def garden(random: Random) -> Scene:
-    start = Pose((random(-0.5, 0.5), 0, random(0.9, 1.7)), random(-0.4, 0.4), random(-0.12, 0.02), random(-0.03, 0.03))
+    start = Viewpoint(
+        (random(-0.5, 0.5), 0, random(0.9, 1.7)), random(-0.4, 0.4), random(-0.12, 0.02), random(-0.03, 0.03)
+    )
     scene = Scene(random, start, (0.7, 1.0, 0.08), LIGHTS[random.choice(("clear", "cloudy"))], _sun(random), 250.0)
     side, back, path = random(5, 9), random(10, 19), random(0.5, 1.0)
     scene.box("grass", (-200, 200), (-200, 200), (-9, 0), scene.tint((0.36, 0.5, 0.2)), STONE)
@@ -267,7 +269,7 @@ def _car(scene: Scene, x: float, y: float) -> None:
 
 
 def street(random: Random) -> Scene:
-    start = Pose((random(-0.8, 0.8), 0, 1.65), random(-0.2, 0.2), random(-0.01, 0.02))
+    start = Viewpoint((random(-0.8, 0.8), 0, 1.65), random(-0.2, 0.2), random(-0.01, 0.02))
     scene = Scene(random, start, (0.4, 9.0, 0.02), LIGHTS[random.choice(("clear", "cloudy"))], _sun(random), 400.0)
     end = random(45, 85)
     scene.box("road", (-300, 300), (-300, 300), (-9, 0), scene.tint((0.42, 0.42, 0.43)), STONE)
@@ -314,7 +316,7 @@ def mountains(random: Random) -> Scene:
     )
     x, y = (np.indices((9, 9), np.float32) - 4) * 180
     eye, heading = float(terrain.height(x, y).max()) + random(60, 160), random(-math.pi / 2, math.pi * 1.5)
-    start = Pose((0, 0, eye), heading, random(0.04, 0.11), random(-0.04, 0.04))
+    start = Viewpoint((0, 0, eye), heading, random(0.04, 0.11), random(-0.04, 0.04))
     light = LIGHTS[random.choice(("clear", "clear", "cloudy"))]
     scene = Scene(random, start, (1.5, 1.5, 0.3), light, _sun(random, heading), random(18e3, 35e3), terrain)
     for _ in range(2 + random.below(2)):

@@ -1,6 +1,7 @@
 """Checks that the readers share."""
 
 import math
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -34,4 +35,5 @@ def decoding(what: str) -> Iterator[None]:
     except (BadSample, MemoryError):
         raise
     except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # a half-opened HDF5 file in them would crash Python at its exit
         raise Damaged(f"unreadable {what}", str(error)) from error

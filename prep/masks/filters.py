@@ -28,7 +28,7 @@ _GUIDE_NOISE = 0.03
 
 
 @dataclass(frozen=True)
-class Mask:
+class TerrainMask:
     """`sky_agreement` runs from 0 to 1, and is None without enough skyline. With `pose_wrong`, `terrain` is empty."""
 
     terrain: Array
@@ -103,7 +103,7 @@ def terrain(
     rgb: Array,
     metres: Array | None,
     sky: Array | None,
-) -> Mask:
+) -> TerrainMask:
     """The mask on the grid of `rgb`, `metres` (NaN where there is no depth) and `sky` (the depth map's).
 
     `probabilities` is (classes, h, w) on any grid over the same frame. `settings` comes from `Weights.resolve`.
@@ -119,7 +119,7 @@ def terrain(
         seen_sky, seen_land = (_refined(_total(probabilities, class_names, of), small) for of in (["sky"], _SURFACES))
         agreement = skyline.agreement(seen_sky, seen_land, sky, metres)
         if agreement is not None and agreement < skyline.WRONG_BELOW:
-            return Mask(np.zeros(full, bool), agreement, True)
+            return TerrainMask(np.zeros(full, bool), agreement, True)
         if depth is not None and "mountain" in settings.classes:
             pale = (seen_sky > _TRACE) & (seen_sky + seen_land > 1 - _TRACE)
             faint = haze.faint_ranges(small, resample.nearest(depth, seen_sky.shape), pale)
@@ -149,4 +149,4 @@ def terrain(
         keep = enlarged(keep.view(np.uint8) * 255, full) > 127
     if metres is not None:
         keep = keep & np.isfinite(metres)
-    return Mask(keep if sky is None else keep & ~sky, agreement, False)
+    return TerrainMask(keep if sky is None else keep & ~sky, agreement, False)

@@ -92,8 +92,7 @@ class Receipts:
         """This folder's receipt of the same shard and pass."""
         return (self.derived[receipt.key] if receipt.key else self.converted).get(receipt.shard)
 
-    def sizes_match(self, receipt: Receipt) -> bool:
-        return all(self.sizes.get(name) == expected.size for name, expected in receipt.files.items())
-
-    def checksums_match(self, receipt: Receipt) -> bool:
-        return all(self.folder.matches(*file) for file in receipt.files.items())
+    def is_whole(self, receipt: Receipt, thorough: bool = False) -> bool:
+        """Whether the receipt's files are there at their sizes, and if `thorough`, with their checksums."""
+        sizes = all(self.sizes.get(name) == expected.size for name, expected in receipt.files.items())
+        return sizes and (not thorough or all(self.folder.matches(*file) for file in receipt.files.items()))

@@ -85,7 +85,7 @@ class Runner:
         assert self.attributes and self.before and self.listed and self.finished
         converted = self.finished.converted
         listed = [shard for shard, key in Receipt.among(self.listed) if not key]
-        if listed != list(converted) or not all(map(self.finished.sizes_match, converted.values())):
+        if listed != list(converted) or not all(map(self.finished.is_whole, converted.values())):
             raise DamagedStore(
                 f"{self.place} is damaged. See `prep verify`, and repair it with `prep run --overwrite`."
             )

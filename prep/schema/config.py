@@ -49,7 +49,7 @@ def convert(table: Mapping[str, Any], record: type[Record], where: str) -> Recor
 
 
 def read(file: Location, record: type[Record], role: str) -> Record:
-    """Reads a TOML file into a `record`. `role` says what the file is, as in "the curriculum" or "--slurm"."""
+    """Reads a TOML file into a `record`. `role` says what the file is, as in "the curriculum"."""
     try:
         document = tomllib.loads(read_limited(file, 1).decode("utf-8-sig"))
     except OSError as error:

@@ -55,6 +55,17 @@ def field_names(table: pa.Table) -> list[str]:
     return sorted(name.removesuffix("_digest") for name in held)
 
 
+def shapes(row: Mapping[str, Any]) -> dict[str, list[int]]:
+    """The shape of each array that a receipt's row has."""
+    return {name.removesuffix("_shape"): shape for name, shape in row.items() if name.endswith("_shape") and shape}
+
+
+def stacked(by_shard: Mapping[int, pa.Table], rows: int) -> pa.Table:
+    """The tables of shards as one, whose column `row` counts through the store."""
+    moved = (t.drop_columns("row").append_column("row", pc.add(t["row"], n * rows)) for n, t in by_shard.items())
+    return pa.concat_tables([tabulate([]), *moved], promote_options="default")
+
+
 def to_parquet(table: pa.Table, notes: Mapping[str, Any], **labels: str) -> bytes:
     table = table.replace_schema_metadata({"prep": json.dumps(notes, sort_keys=True), **labels})
     words = [name for name in ("scene", "split", "status", "reason", "roles", "reads") if name in table.column_names]

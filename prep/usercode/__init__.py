@@ -1,7 +1,7 @@
 """The user's recipes and passes: telling when they have been edited, and where they have failed."""
 
 from prep.usercode.edits import is_users, note_definition, prepare, use, version
-from prep.usercode.failures import failures
+from prep.usercode.failures import Failures
 from prep.usercode.imports import digests, modules_of
 
-__all__ = ["digests", "failures", "is_users", "modules_of", "note_definition", "prepare", "use", "version"]
+__all__ = ["Failures", "digests", "is_users", "modules_of", "note_definition", "prepare", "use", "version"]

@@ -41,7 +41,11 @@ def test_help_imports_nothing_heavy():
         ("run geopose3k --curve cubic", "'log', 'zbuffer', 'linear'"),
         ("run tum --max-side 0", "--max-side must be"),
         ("run tum --max-rejected 5", "share from 0 to 1"),
-        ("run tum --workers 0", "--workers must be"),
+        ("run tum --workers -1", "--workers must be"),
+        ("run tum --workers 0 --dashboard 80", "no dashboard"),
+        ("derive lsar", "either a pass"),
+        ("derive lsar none.py", "does not exist"),
+        ("exclude lsar none.txt", "Cannot read the list"),
         ("run tum --dashboard here", "HOST:PORT"),
         ("run tum --slurm x.toml", "needs --workers"),
         ("masks lsar", "no store at"),
@@ -55,11 +59,11 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(cli, command, message):
     assert not os.listdir()
 
 
-def test_defaults_streams_and_the_list(cli, raw, monkeypatch):
+def test_defaults_streams_and_the_list(cli, raw, scheduler, monkeypatch):
     monkeypatch.setenv("PREP_DATA", "disk")
     Path("disk/raw").mkdir(parents=True)
     raw.rename("disk/raw/toy")
-    done = cli("run", TOY, "--far", 500, "--workers", "0")
+    done = cli("run", TOY, "--far", 500, "--scheduler", scheduler)
     assert done.returncode == 0 and "Dashboard" in done.stderr and "Dashboard" not in done.stdout
     assert "16 samples" in done.stdout and "Next: prep masks disk/stores/toy.zarr" in done.stdout
     assert json.loads(Path("manifests/toy.json").read_text())["options"]["far"] == 500

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from prep import PrepError, demo, registry
+from prep.fields import decoded_name
 from prep.source import Source
 from prep.source.scratch import Scratch
 from tests import simd
@@ -32,7 +33,7 @@ def test_defaults_fill_every_split_and_field(name, raw, read, tmp_path):
     assert {sample["split"] for sample in samples} == {"train", "test"} | (
         {"val"} if name not in WITHOUT_VAL else set()
     )
-    assert {field.name for field in declared} <= {key for sample in samples for key in sample}
+    assert {decoded_name(field.name) for field in declared} <= {key for sample in samples for key in sample}
 
 
 @pytest.mark.parametrize("name", ["tum", "sintel", "eden", "nyu", "eth3d", "kitti", "geopose3k", "lsar"])

@@ -131,7 +131,7 @@ def test_tasks_are_named_and_their_time_is_split(run, scheduler):
     def metrics(dask_scheduler):
         return {key[-2] for key in dask_scheduler.cumulative_worker_metrics if "toy-convert" in key}
 
-    run()
+    run(scheduler=scheduler)
     with Client(scheduler, set_as_default=False) as client:
         until(lambda: client.run_on_scheduler(metrics) >= {"read", "convert", "write"}, 20)
 

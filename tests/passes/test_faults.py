@@ -137,15 +137,15 @@ def test_a_kill_of_a_worker(recovers, seed):
     assert recovers().worked == 0
 
 
-def test_tasks_that_run_twice(recovers, run, monkeypatch):
+def test_tasks_that_run_twice(recovers, run, scheduler, monkeypatch):
     once = pool.run_all
 
-    def twice(client, name, task, jobs, sizes, bar):
+    def twice(client, name, task, jobs, sizes, bar, choose):
         return once(client, name, task, [job for job in jobs for _ in "12"] + jobs, sizes * 3, bar)
 
     with monkeypatch.context() as patch:
         patch.setattr(pool, "run_all", twice)
-        run(TOY, pause=0.05)
+        run(TOY, pause=0.05, scheduler=scheduler)
     assert recovers().worked == 0
 
 

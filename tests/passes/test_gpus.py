@@ -41,7 +41,7 @@ def test_tasks_keep_to_the_chosen_workers(scheduler):
 def test_a_task_that_kills_each_chosen_worker_ends_the_run():
     from distributed import Client
 
-    from prep.cluster.clients import local_cluster
+    from prep.cluster.local import local_cluster
     from prep.cluster.progress import Progress
 
     with local_cluster(workers=1) as cluster, Client(cluster, set_as_default=False) as client:

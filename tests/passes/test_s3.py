@@ -19,7 +19,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 import prep
 from prep.passes import locks
-from prep.store.folder import Folder
+from prep.store.folder import Folder, RemoteFolder
 from tests import toy
 from tests.support import TOY, start, until
 
@@ -156,6 +156,57 @@ def test_of_two_runs_that_start_together_one_gets_the_lease(in_process, monkeypa
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(attempt, "12")) == ["refused", "won"]
     assert not Folder.at(place).sizes()
+
+
+@pytest.fixture
+def uploaded(in_process, run, request):
+    """The address of the toy store in the bucket."""
+    run()
+    place = f"s3://depth/{hashlib.sha1(request.node.name.encode()).hexdigest()}/toy.zarr"
+    in_process.put("toy.zarr/", place, recursive=True)
+    return place
+
+
+def constant(store, value):
+    options = {"like": "depth", "reads": ["depth"], "manifest": "far.json", "workers": 0, "quiet": True}
+    return prep.derive(store, "teacher", lambda sample: np.full(sample["depth"].shape, value), **options)
+
+
+def teachers(store):
+    store = prep.open(store)
+    return {float(sample["teacher"][0, 0]) if "teacher" in sample else None for sample in (store[0], store[-1])}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_finished_store_takes_fields_and_exclusions(uploaded, in_process):
+    reader = prep.open(uploaded)
+    assert constant(uploaded, 1).worked == 16 and teachers(uploaded) == {1}
+    np.testing.assert_equal(reader[3], prep.open("toy.zarr")[3])
+    assert prep.exclude(uploaded, ["b"]).manifest.summary.samples == len(prep.open(uploaded)) == 12
+    prep.derive(uploaded, remove="teacher")
+    assert teachers(uploaded) == {None} and prep.verify(uploaded, workers=0, quiet=True).ok
+    in_process.invalidate_cache()
+    left = in_process.find(uploaded.rpartition("/")[0])
+    assert not [name for name in left if "teacher" in name or ".prep-" in name or "lease" in name]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("fatal", ["teacher/c.3.0.0", "zarr.json"])
+def test_a_run_that_dies_while_it_changes_a_finished_store_mixes_nothing(uploaded, monkeypatch, fatal):
+    constant(uploaded, 1)
+    adopt = RemoteFolder.adopt
+
+    def dying(folder, name, other):
+        if name == fatal:
+            raise KeyboardInterrupt
+        adopt(folder, name, other)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RemoteFolder, "adopt", dying)
+        constant(uploaded, 2)
+    assert teachers(uploaded) == {None}
+    assert constant(uploaded, 2).worked == 0 and teachers(uploaded) == {2}
+    assert prep.verify(uploaded, workers=0, quiet=True).ok
 
 
 def test_files_on_hugging_face_are_not_read_again(run, raw, monkeypatch):

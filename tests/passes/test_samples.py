@@ -1,6 +1,8 @@
 """What becomes of samples that go wrong, of splits, and of a dry run."""
 
 import json
+import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,13 +26,21 @@ def test_a_sample_that_takes_all_memory_is_rejected_alone(run, raw):
     assert summary.samples == 15
 
 
-def test_a_passing_read_error_is_tried_again(run, raw, tmp_path):
+@pytest.fixture(params=["in this process", "on a cluster"])
+def run_on_each(request, run):
+    cluster = {"scheduler": request.getfixturevalue("scheduler")} if request.param == "on a cluster" else {}
+    return partial(run, **cluster)
+
+
+def test_a_passing_read_error_is_tried_again(run_on_each, raw, tmp_path):
+    run = run_on_each
     (raw / "b/002.depth").write_text(f"unreadable-once {tmp_path}/seen")
     assert run().manifest.summary.samples == 16
     assert (tmp_path / "seen").exists()
 
 
-def test_a_lasting_read_error_stops_the_run_and_rejects_nothing(run, raw, tmp_path):
+def test_a_lasting_read_error_stops_the_run_and_rejects_nothing(run_on_each, raw, tmp_path):
+    run = run_on_each
     (raw / "b/002.depth").write_text(f"unreadable-until {tmp_path}/mended")
     with pytest.raises(prep.PrepError, match="Input/output error") as failure:
         run(max_rejected=1)
@@ -40,10 +50,33 @@ def test_a_lasting_read_error_stops_the_run_and_rejects_nothing(run, raw, tmp_pa
     assert result.manifest.summary.samples == 16 and result.worked < 16
 
 
-def test_a_bug_in_a_recipe_names_its_line_and_sample(run, raw):
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [('return {}["oops"]', "KeyError"), ("return np.stack([np.ones(1), np.ones(2)])", "ValueError")],
+    ids=["in the recipe", "in NumPy"],
+)
+def test_a_bug_in_a_recipe_names_its_line_and_sample(run_on_each, raw, line, error):
+    text = Path(toy.__file__).read_text().replace('return {}["oops"]', line)
+    Path("mine.py").write_text(text)
     (raw / "b/002.depth").write_text("bug")
-    with pytest.raises(prep.PrepError, match=r"failed on b/002, at line \d+ of .*, with KeyError"):
-        run(max_rejected=1)
+    number = 1 + text[: text.index(line)].count("\n")
+    with pytest.raises(prep.PrepError, match=rf"failed on b/002, at line {number} of \S*mine.py, with {error}.*b/002"):
+        run_on_each("mine.py", max_rejected=1)
+
+
+def test_a_bug_in_a_scan_names_its_line(run):
+    Path("mine.py").write_text(text := Path(toy.__file__).read_text().replace('key.partition("/")[0]', "Path(3)"))
+    number = 1 + text[: text.index("Path(3)")].count("\n")
+    with pytest.raises(prep.PrepError, match=rf"failed to scan --raw, at line {number} of \S*mine.py, with TypeError"):
+        run("mine.py")
+
+
+def test_a_breakpoint_in_a_recipe_stops_in_this_process(cli, raw, monkeypatch):
+    Path("mine.py").write_text(Path(toy.__file__).read_text().replace("time.sleep(self.pause)", "breakpoint()"))
+    stops = []
+    monkeypatch.setattr(sys, "breakpointhook", lambda: stops.append(sys._getframe(1).f_locals["files"].id))
+    done = cli("run", "mine.py", "--raw", raw, "--out", "toy.zarr", "--workers", 0)
+    assert done.returncode == 0 and "Dashboard" not in done.stderr and stops == prep.open("toy.zarr").ids
 
 
 def test_a_wrong_raw_says_what_was_looked_for_and_found(run, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 import prep
 from prep import fields
-from prep.cluster.clients import local_cluster
+from prep.cluster.local import local_cluster
 from prep.geometry.curves import Curve, Depth
 from prep.recipe import Dataset, Item, Recipe
 from tests import toy

@@ -13,19 +13,12 @@ import pytest
 
 import prep
 from prep import registry
-from prep.cluster.clients import local_cluster
 from prep.manifest.record import Manifest
 from prep.schema.manifest import json_schema
 from prep.schema.records import to_json
 from tests import simd
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
-
-
-@pytest.fixture(scope="module")
-def one_worker():
-    with local_cluster(workers=1) as cluster:
-        yield cluster.scheduler_address
 
 
 @pytest.fixture(scope="module", params=registry.built_in())
@@ -69,10 +62,10 @@ def tarred(folder):
     return archive.name
 
 
-def test_one_worker_and_a_zip_give_the_same_manifest(made, build, one_worker):
+def test_a_cluster_and_an_archive_give_the_same_manifest(made, build, scheduler):
     name, raw, _, manifest = made
     archive = (zipped if len(name) % 2 else tarred)(raw)
-    other = Manifest.load(build(name, archive, scheduler=one_worker).location)
+    other = Manifest.load(build(name, archive, scheduler=scheduler).location)
     assert other.summary == manifest.summary and other.table == manifest.table
 
 

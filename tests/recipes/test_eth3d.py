@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from prep.errors import Damaged
+from prep.errors import PrepError
 from prep.formats import colmap, images
 from prep.geometry import cameras
 from tests.recipes.support import NAN, assert_looks_like, assert_same, encoded, picture, run, untidy, without, write
@@ -61,7 +61,7 @@ def test_undistorted_photos_are_no_substitute():
 
 def test_a_camera_is_never_guessed():
     assert run("eth3d", without(scene(), "images.txt")).only.keys() == {"rgb", "depth"}
-    with pytest.raises(Damaged, match="PINHOLE"):
+    with pytest.raises(PrepError, match=r"cameras\.txt.*PINHOLE"):
         run("eth3d", scene() | {"office/dslr_calibration_jpg/cameras.txt": "0 PINHOLE 24 16 9 9 9 9"})
 
 

@@ -76,7 +76,7 @@ def test_photos_are_never_rotated_and_must_fit_their_map(build):
     store = build("megadepth", raw, max_rejected=1)
     assert store.ids == ["0015/dense1/10_ab_o"]
     assert_looks_like(store[0]["rgb"], picture(16, 24))
-    assert "0015/dense2/10_ab_o" in json.dumps(Manifest.load(store.location).summary.rejected)
+    assert "0015/dense2/10_ab_o" in str(Manifest.load(store.location).summary.rejected)
 
 
 def test_real_path_list(samples):

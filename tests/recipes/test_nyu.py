@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from prep.errors import Damaged, PrepError
+from prep.errors import PrepError
 from tests.recipes.support import NAN, hdf5, mat5, picture, run, scanned, source, without, write
 
 MAIN = "nyu_depth_v2_labeled.mat"
@@ -74,9 +74,9 @@ def test_it_cannot_run_without_splits():
     ids=["from zero", "overlap", "cut", "other file"],
 )
 def test_unusable_downloads_are_named(name, data, reason):
-    with pytest.raises(Damaged, match=reason) as caught:
+    with pytest.raises(PrepError, match=reason) as caught:
         run("nyu", download() | {name: data})
-    assert caught.value.file == name
+    assert str(caught.value).startswith(f"Cannot use {name}:")
 
 
 @pytest.mark.parametrize(

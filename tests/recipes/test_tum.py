@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from prep.errors import Damaged, PrepError
+from prep.errors import PrepError
 from prep.geometry.timeline import associate
 from prep.recipes.tum.metadata import frame_list, trajectory
 from tests.recipes.support import NAN, assert_same, chunk, picture, png, run, untidy, without
@@ -57,7 +57,8 @@ def test_poses_are_interpolated_with_w_last_and_absent_in_gaps():
 def test_intrinsics_follow_the_name_and_are_never_guessed():
     def full_size(name):
         files = sequence(["1.0"], ["1.0"], name)
-        return files | {f"{name}/depth/1.0.png": png(np.ones((480, 640), np.uint16))}
+        photo, depth = png(np.ones((480, 640, 3), np.uint8)), png(np.ones((480, 640), np.uint16))
+        return files | {f"{name}/rgb/1.0.png": photo, f"{name}/depth/1.0.png": depth}
 
     assert run("tum", full_size(NAME)).only["intrinsics"][1].tolist() == [0, 521.007327, 249.701764]
     assert run("tum", full_size("kitchen"), camera="ros", per_metre=5000).only["intrinsics"][0].tolist() == [
@@ -107,9 +108,9 @@ def test_missing_frames_are_skipped_and_eight_bit_depth_is_rejected():
 
 
 def test_a_broken_list_names_its_file_and_line():
-    with pytest.raises(Damaged, match="line 2") as caught:
+    with pytest.raises(PrepError, match="line 2") as caught:
         run("tum", sequence(track="1 0 0 0 0 0 0 1\n2 0 0\n"))
-    assert caught.value.file == f"{NAME}/groundtruth.txt"
+    assert f"{NAME}/groundtruth.txt:" in str(caught.value)
 
 
 def test_real_excerpt(build, samples):

@@ -49,6 +49,38 @@ def test_they_open_verify_and_diff(name):
     assert difference.by_sample and not difference
 
 
+@each
+def test_their_samples_have_scenes(name):
+    table = Manifest.load(f"manifests/{name}.json").table.to_pylist()
+    scenes = {sample["id"]: sample["scene"] for sample in prep.open(f"stores/{name}.zarr")}
+    assert scenes == {row["id"]: row["scene"] for row in table if row["status"] == "ok"}
+
+
+def format_of(name):
+    return json.loads(Path(f"stores/{name}.zarr/zarr.json").read_text())["attributes"]["prep"]["format"]
+
+
+@each
+def test_a_change_takes_them_whole_to_format_2(name):
+    store, before = f"stores/{name}.zarr", Manifest.load(f"manifests/{name}.json")
+    assert format_of(name) == 1
+    prep.exclude(store, first := prep.open(store).ids[:1])
+    assert prep.exclude(store, first, undo=True).manifest == before and format_of(name) == 2
+    assert_whole(name)
+    assert not any(prep.verify(store, workers=0, quiet=True).damage.values())
+
+
+def test_their_masks_are_a_derived_field(rerun):
+    store = "stores/geopose3k.zarr"
+    assert prep.derive(store, "kept", lambda s: ~s["terrain"], like="terrain", reads=["terrain"], workers=0).worked == 3
+    assert rerun("geopose3k").worked == 0 and prep.add_masks(store, workers=0).worked == 0
+    assert all((sample["kept"] != sample["terrain"]).all() for sample in prep.open(store))
+    for field in ("kept", "terrain"):
+        prep.derive(store, remove=field)
+    assert rerun("geopose3k").manifest.summary.masks is None and "terrain" not in prep.open(store).fields
+    assert prep.verify(store, workers=0, quiet=True).ok and not Path(store, "terrain").exists()
+
+
 def test_a_rerun_keeps_the_jpegs(rerun):
     result = rerun("megadepth")
     assert result.worked == 0 and not result.difference.ids()
@@ -81,6 +113,7 @@ def test_the_upgrade_step_moves_samples_and_converts_none(name, rerun):
     assert_whole(name)
     assert prep.verify(f"stores/{name}.zarr", workers=0, quiet=True).ok
     assert not rerun(name).difference
+    assert format_of(name) == 2 and any("time" in sample for sample in prep.open(f"stores/{name}.zarr"))
 
 
 @pytest.mark.parametrize("claimed", [False, True], ids=["default store", "after a rerun"])

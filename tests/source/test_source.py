@@ -106,7 +106,7 @@ def test_a_flipped_bit_in_a_zip_rejects_that_sample(run, raw):
     archive = Path(stored_zip(raw))
     flip_bit(archive, archive.read_bytes().index(b"98002"))
     rejected = run(raw=archive, max_rejected=0.1).manifest.summary.rejected
-    assert rejected["damaged inside its ZIP"].first[0]["file"] == "b/002.photo"
+    assert rejected["damaged inside its ZIP"].first[0].file == "b/002.photo"
 
 
 def test_two_copies_that_differ_are_never_chosen_between(run, raw):

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
-from prep import demo, fields
+from prep import fields
 from prep.schema.layout import Layout
 from prep.schema.store import Unfinished
 from prep.store import metadata, shards
@@ -88,10 +88,8 @@ READERS = {
 
 
 @pytest.fixture(scope="module", params=["geopose3k", "diw", "sintel"])
-def store(request, build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    demo.generate(request.param, folder)
-    return build(request.param, folder)
+def store(request, demo_store):
+    return demo_store(request.param)[1]
 
 
 @pytest.mark.parametrize("library", READERS)

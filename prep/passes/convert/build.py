@@ -111,7 +111,7 @@ class Build:
     def _staged_losses(self, plan: Plan, header: Header, settings: list[str]) -> list[str]:
         """What this run would take from the shards of an interrupted one."""
         made, staged = self._begun, self._staged
-        if not (made and staged and (tables := [r.table for r in staged.converted.values() if staged.sizes_match(r)])):
+        if not (made and staged and (tables := [r.table for r in staged.converted.values() if staged.is_whole(r)])):
             return []
         same = made.build.settings in settings
         if same and self._reconvert and made.build.reconvert:
@@ -144,8 +144,7 @@ class Build:
         def reusable(among: Receipts, receipt: Receipt, members: resume.Members) -> bool:
             if (reconverting and among is finished) or (retry and resume.has_rejected(receipt)):
                 return False
-            whole = among.sizes_match(receipt) and self._unchanged(receipt, members)
-            return whole and (not runner.overwrite or among.checksums_match(receipt))
+            return self._unchanged(receipt, members) and among.is_whole(receipt, runner.overwrite)
 
         layout = dataclasses.replace(plan.layout, rows=rows or plan.layout.rows)
         work = resume.assign(plan.items, layout.rows, finished, None if self._reconvert else staged, reusable)

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from prep.cluster import clients
+from prep.cluster import clients, local
 from prep.manifest.record import by_reason
 from prep.passes.convert.plan import Plan
 from prep.passes.results import Estimate
@@ -33,7 +33,7 @@ def estimate(plan: Plan, options: clients.ClusterOptions) -> Estimate:
         seconds.append(time.perf_counter() - start)
     shards = -(-count // layout.rows)
     indexes = sum(16 * layout.grids[name].per_row * layout.rows * shards for name in held)
-    workers = clients.worker_count(plan.recipe.memory, shards) if options.workers is None else max(options.workers, 1)
+    workers = local.worker_count(plan.recipe.memory, shards) if options.workers is None else max(options.workers, 1)
     warm = seconds[1:] or seconds  # the first pays for imports
     roles = Counter(role for item in plan.items for role, file in item.files.items() if not file)
     return Estimate(

@@ -40,9 +40,8 @@ class Plan:
     unread: list[Unread]
 
     def converter(self, layout: Layout) -> Converter:
-        return Converter(
-            self.recipe, layout, self.dataset.depth.curve if self.dataset.depth else self.recipe.scale, self.max_side
-        )
+        curve = self.dataset.depth.curve if self.dataset.depth else self.recipe.scale
+        return Converter(self.recipe, layout, curve, self.max_side, _failures(self.recipe))
 
     def labels(self) -> pa.Table:
         times = pa.array(map(attrgetter("time"), self.items), pa.float64())
@@ -51,6 +50,10 @@ class Plan:
     def skipped(self) -> pa.Table:
         table = _table(self.skips, Skip._fields)
         return table.append_column("status", pa.repeat("skipped", len(table)))
+
+
+def _failures(recipe: Recipe) -> usercode.Failures:
+    return usercode.Failures(f"The recipe {recipe.name}", type(recipe), may_reject=True)
 
 
 def _table(records: list[Item] | list[Skip], names: tuple[str, ...]) -> pa.Table:
@@ -102,7 +105,7 @@ def _admitted(item: Item, recipe: Recipe, splits: Splits | None) -> Item | Skip:
 def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, max_side: int | None) -> Plan:
     items, skips, notes, scenes = list[Item](), list[Skip](), set[str](), set[str]()
     try:
-        with usercode.failures(f"The recipe {recipe.name}", "to scan --raw"):
+        with _failures(recipe)("to scan --raw"):
             for found in recipe.scan(raw):
                 if isinstance(found, Item):
                     if splits:

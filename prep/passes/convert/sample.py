@@ -41,12 +41,13 @@ class Converter:
     layout: Layout
     curve: Curve
     max_side: int | None
+    failures: usercode.Failures
 
     def __call__(self, item: Item) -> Outcome:
         start, files = time.perf_counter(), Files(item)
         places = ", ".join(file.place for file in item.files.values() if file)
         try:
-            with usercode.failures(f"The recipe {self.recipe.name}", f"on {item.id}", more=f"Its files: {places}."):
+            with self.failures(f"on {item.id}", f"Its files: {places}."):
                 sample = self._fitted(self.recipe.convert(files))
         except BadSample as error:
             return Outcome(None, Outcome.failed(item, error).columns | files.trace())

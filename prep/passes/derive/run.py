@@ -183,7 +183,7 @@ def derive(
             staging = Receipts(runner.workspace.staging)
             # Those that the store has too were only linked there, by a run that died just before its swap.
             begun = [r for r in staging.derived[new.key].values() if r.stored != (runner.listed or {}).get(r.name)]
-            running.staged = {r.shard: r for r in begun if r.notes.derivation == new and staging.checksums_match(r)}
+            running.staged = {r.shard: r for r in begun if r.notes.derivation == new and staging.is_whole(r, True)}
             others = sum(receipt.notes.derivation != new for receipt in begun)
             lost = [f"drop {others:,} shard(s) of {new.key} from other settings or other code"] * bool(others)
             runner.resume(Unfinished(), list(running.staged.values()), lost)

@@ -1,0 +1,152 @@
+"""A field behaves by its kind, whatever its name, from the recipe to the batch and the page."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import xarray
+
+import prep
+from prep import fields, kinds
+from prep.fields import Field
+from prep.geometry import cameras
+from prep.geometry.curves import Depth
+from prep.recipe import Dataset as Description
+from prep.recipe import Item, Recipe
+from prep.report import pictures
+from prep.training import Crop, Dataset, Flip, Resize, collate
+from tests.evaluation.support import store_of
+
+SIZE = (12, 16)
+RANDOM = np.random.default_rng(0)
+SAMPLE = {
+    "rgb": RANDOM.integers(0, 256, (*SIZE, 3)),
+    "depth": np.where(RANDOM.random(SIZE) < 0.2, np.nan, 1 + RANDOM.random(SIZE)),
+    "flow": RANDOM.normal(0, 5, (*SIZE, 2)),
+    "normals": np.full((*SIZE, 3), [204, 128, 26]),
+    "albedo": RANDOM.integers(0, 256, (*SIZE, 3)),
+    "segmentation": RANDOM.integers(0, 9, SIZE),
+    "intrinsics": cameras.intrinsics(20, 21, 6, 5),
+    "pose": cameras.pose(cameras.from_quaternion([0.5, 0.5, 0.5, 0.5]), [1, 2, 3]),
+    "pairs": [[4, 5, 6, 9, 1]],
+    "points": [[1, 2, 3], [4, np.nan, 6]],
+}
+TWINS = [fields.STANDARD[name].but(name=f"{name}_next") for name in SAMPLE]
+
+
+@pytest.mark.parametrize("max_side", [None, 8])
+def test_a_copy_of_a_standard_field_behaves_like_it(build, max_side):
+    both = SAMPLE | {f"{name}_next": values for name, values in SAMPLE.items()}
+    store = store_of(build, {"a": both}, types=TWINS, max_side=max_side)
+    assert store[0]["intrinsics_next"][0, 0] == (10 if max_side else 20)
+    transforms = [Crop(5), Flip(1), Resize((7, 9))]
+    tensors = Dataset(store, "test", list(both), transforms=transforms, seed=1)[0]
+    for name in SAMPLE:
+        np.testing.assert_array_equal(store[0][f"{name}_next"], store[0][name])
+        assert torch.equal(tensors[f"{name}_next"], tensors[name])
+    assert torch.equal(tensors["depth_next_valid"], tensors["valid"])
+    assert tensors["points"].tolist() == [[-1, 2, 3], [0, 0, 0]] and tensors["points_valid"].tolist() == [True, False]
+    sample = pictures.load(store, "a")
+    drawn = {panel.field for panel in pictures.panels(store, sample, pictures.span((store, sample)))}
+    assert drawn == {name for name in both if store.types[name].per_pixel or "pairs" in name}
+
+
+def test_disparity_is_a_length_along_x(build):
+    store = store_of(build, {"a": {"disparity": np.full(SIZE, 6)}}, None, max_side=8)
+    assert (store[0]["disparity"] == 3).all()
+    assert (Dataset(store, "test", ["disparity"], transforms=[Resize((3, 16))])[0]["disparity"] == 6).all()
+
+
+@pytest.mark.parametrize(
+    ("field", "values"),
+    [
+        (Field("backward", "float32", ("y", "x", 2)), SAMPLE["flow"] / 100),
+        (Field("shift", "float32", ("y", "x")), np.full(SIZE, 6)),
+        (Field("camera", "float64", (3, 3)), SAMPLE["intrinsics"]),
+        (Field("focal", "float64", ()), 20),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_a_field_without_a_kind_is_not_carried_through_a_change(build, field, values):
+    samples = {"a": {"depth": SAMPLE["depth"], field.name: values}}
+    with pytest.raises(prep.PrepError, match=f"cannot keep `{field.name}` true, as it has no kind"):
+        store_of(build, samples, types=[field], max_side=8)
+    with pytest.raises(prep.PrepError, match=f"cannot keep `{field.name}` true"):
+        Dataset(store_of(build, samples, types=[field]), "test", [field.name], transforms=[Flip(0)])[0]
+    store = store_of(build, samples, types=[field.but(kind="plain")], max_side=8)
+    assert np.isin(store[0][field.name], np.asarray(values, field.dtype)).all()
+
+
+def test_a_confidence_without_a_kind_is_shrunk(build):
+    samples = {"a": {"confidence": np.full(SIZE, 0.5)}}
+    store = store_of(build, samples, None, types=[Field("confidence", "float32", ("y", "x"))], max_side=8)
+    assert store[0]["confidence"].tolist() == [[0.5] * 8] * 6
+
+
+@dataclass(frozen=True)
+class Odd(Recipe):
+    name, needs = "odd", ()
+    own_time: bool = True
+
+    def describe(self, raw):
+        stored = (fields.DEPTH, Field("points", "float32", ("n", 3)), Field("time", "float64", ()))
+        return Description(stored[: 2 + self.own_time], Depth(), (4, 4), (4, 4), info={"count": np.int64(3)})
+
+    def scan(self, raw):
+        return (Item(f"s/{n}", "s", "train", {}, {"n": n}, n / 2 if n else None) for n in np.arange(3))
+
+    def convert(self, files):
+        sample = {"depth": np.ones((4, 4), np.float32), "points": np.ones((20_000 * files.data["n"], 3), np.float32)}
+        return sample | ({"time": 10.0 * files.data["n"]} if self.own_time else {})
+
+
+def test_scalars_lists_and_numpy_numbers(run):
+    run(Odd, max_side=2)
+    store = prep.open("toy.zarr")
+    assert [(s["time"].shape, s["time"], len(s.get("points", ()))) for s in store] == [
+        ((), 10 * n, 20_000 * n) for n in range(3)
+    ]
+    batch = collate(list(Dataset(store, fields=["time", "points"], transforms=[Crop(1), Flip()])))
+    assert batch["time"].tolist() == [10, 20] and batch["points_valid"].sum(1).tolist() == [20_000, 40_000]
+    assert xarray.open_zarr("toy.zarr")["time"].values.ravel().tolist() == [0, 10, 20]
+    assert run(Odd, max_side=2).worked == 0 and prep.verify("toy.zarr", workers=0).ok
+
+
+def test_scene_and_time_come_from_the_scan_and_stay_out_of_the_digest(run, monkeypatch):
+    first = run(Odd, own_time=False)
+    assert [(s["scene"], s.get("time")) for s in prep.open("toy.zarr")] == [("s", None), ("s", 0.5), ("s", 1)]
+    scan = Odd.scan
+    monkeypatch.setattr(Odd, "scan", lambda *both: (item._replace(scene="t", time=7) for item in scan(*both)))
+    second = run(Odd, own_time=False)
+    assert second.worked == 0 and second.manifest.summary.digest == first.manifest.summary.digest
+    assert {(s["scene"], s["time"]) for s in prep.open("toy.zarr")} == {("t", 7)}
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        (Field("id", "uint8", ()), "one word"),
+        (Field("depth_shape", "uint8", ()), "one word"),
+        (Field("a", "uint8", ("y", "x"), kind="lable"), "no kind 'lable'"),
+        (Field("a", "uint8", ("h", "w")), "shape"),
+        (Field("a", "float32", ("y", "x"), kind="flow"), "does not suit the kind flow"),
+        (Field("a", "str", ()), "does not suit"),
+    ],
+)
+def test_a_faulty_declaration_is_refused(field, message):
+    with pytest.raises(prep.PrepError, match=message):
+        kinds.declared([field], "mine")
+
+
+@pytest.mark.parametrize("like", ["depth", "flow"])
+def test_a_derived_field_follows_crop_and_flip(build, like):
+    store = store_of(build, {"a": SAMPLE}, tile=(4, 4), out=Path("given.zarr"))
+    prep.derive(store.location, "teacher", lambda sample: sample[like], like=like, workers=0)
+    wanted = {"split": "test", "fields": [like, "teacher"], "seed": 3}
+    whole, moved = (Dataset(store.location, **wanted, transforms=t)[0] for t in ([], [Crop(5, centre=True), Flip(1)]))
+    expected = whole["teacher"][..., 3:8, 5:10].flip(-1) * (
+        torch.tensor([-1, 1])[:, None, None] if like == "flow" else 1
+    )
+    assert torch.equal(moved["teacher"], expected) and torch.equal(moved["teacher"], moved[like])
