@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from prep import PrepError
-from prep.cluster.clients import ClusterOptions
 from prep.cluster.slurm import slurm_cluster
 from prep.training import Curriculum, config
 
@@ -102,7 +101,7 @@ def submit(**keys):
     loopback = next(name for name in psutil.net_if_addrs() if name.startswith("lo"))
     keys = {"interface": f'"{loopback}"', "cores": 1, "memory": '"1GB"'} | keys
     Path("slurm.toml").write_text("".join(f"{key} = {value}\n" for key, value in keys.items()))
-    with slurm_cluster(ClusterOptions(workers=1, slurm="slurm.toml", dashboard="0")):
+    with slurm_cluster("slurm.toml", 1, "127.0.0.1:0"):
         pass
 
 
