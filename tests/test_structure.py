@@ -78,13 +78,18 @@ def test_no_recipe_imports_another():
         assert not [other for other in others - {name.split(".")[2]} if not other.startswith("_")], name
 
 
+def test_no_recipe_imports_its_generator():
+    for name in (name for name in FILES if package(name) == "recipes" and not name.endswith(".demo")):
+        assert not [module for module in imports(name) if "demo" in module.split(".")], name
+
+
 def test_the_lower_packages_spell_no_flag():
     lower = [name for name in FILES if package(name) in ("geometry", "formats", "store", "kinds", "schema")]
     assert not [name for name in lower if re.search(r"--[a-z]", FILES[name].read_text())]
 
 
 def test_no_general_module_branches_on_a_dataset():
-    general = [name for name in FILES if package(name) not in ("recipes", "demo")]
+    general = [name for name in FILES if package(name) != "recipes"]
     assert not [(name, text) for name in general for text in strings(name) if text.lower() in registry.built_in()]
 
 

@@ -22,6 +22,11 @@ def cos(angle: float) -> float:
     return sin(angle + math.pi / 2)
 
 
+def focal_length(width: int, view: float) -> float:
+    """The focal length at which `width` pixels span the angle `view`."""
+    return width / 2 * cos(view / 2) / sin(view / 2)
+
+
 def tan_ratio(square: Array) -> Array:
     """tan(a) / a from a * a, by Lambert's continued fraction."""
     return 1 / (1 - square / (3 - square / (5 - square / (7 - square / (9 - square / 11)))))

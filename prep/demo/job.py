@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from prep import registry
 from prep.demo.noise import Random
@@ -21,8 +22,18 @@ def _numbered(pattern: str) -> Iterator[str]:
     return (pattern.format(number, 1 + number % 3) for number in itertools.count(1))
 
 
+class Defaults(NamedTuple):
+    """How much of a dataset is generated, unless the caller says otherwise."""
+
+    scenes: int
+    frames: int
+    size: Size
+
+
 @dataclass(frozen=True)
 class Job:
+    """One dataset to generate, and the folder that it goes into."""
+
     name: str
     folder: Path
     scenes: int

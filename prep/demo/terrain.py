@@ -10,6 +10,8 @@ from prep.demo.noise import fractal, mix, ramp
 from prep.fields import Array
 
 COVER = ("grassland", "forest", "bare rock", "glacier")
+VALLEY_FLOOR = 900.0
+"""Metres above the sea."""
 STEPS = 256
 DISTANCES = (80 * np.cumprod(np.full(STEPS, 1.026))).astype(np.float32)
 

@@ -1,1 +1,1 @@
-"""What the recipes `kitti` and `kitti-stereo` share: the drives with their splits, and the calibration files."""
+"""What the recipes `kitti` and `kitti-stereo` share: drives and splits, calibration files, and generated streets."""

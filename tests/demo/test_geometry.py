@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from prep import demo
+from prep.recipes.kitti_stereo import demo as stereo_demo
 
 
 def at(image, x, y):
@@ -143,7 +143,7 @@ def calibration(day):
 @pytest.mark.parametrize("cameras", [(0, 1), (2, 3)])
 def test_stereo_pairs_have_hundreds_of_matches_that_the_calibration_explains(cameras, raw):
     drives = sorted(raw("kitti-stereo").glob("*/*_sync"))
-    assert len(drives) == demo.GENERATORS["kitti-stereo"].scenes
+    assert len(drives) == stereo_demo.DEFAULTS.scenes
     for drive in drives:
         images = (cv2.imread(drive / f"image_0{camera}/data/0000000000.png", 0) for camera in cameras)
         (p, described), (q, others) = (cv2.SIFT_create().detectAndCompute(image, None) for image in images)

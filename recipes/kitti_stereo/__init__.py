@@ -15,8 +15,8 @@ from prep.geometry.undistort import undistorted
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import Source, join
 
-from ._kitti.calibration import rectified_rig, unrectified_rig
-from ._kitti.drives import DATE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
+from .._kitti.calibration import rectified_rig, unrectified_rig
+from .._kitti.drives import DATE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
 
 PAIRS = {"colour": ("02", "03"), "grey": ("00", "01")}
 MOST_KEYPOINTS = fields.MATCHES.most - 192  # SIFT also keeps the points that tie with its last

@@ -1,21 +1,22 @@
-"""ETH3D's high-resolution scenes: photos through a distorting lens, with sparse laser depth."""
+"""Generates ETH3D's high-resolution scenes: photos through a distorting lens, with sparse laser depth."""
 
 import numpy as np
 
 from prep.demo import files
 from prep.demo.camera import Camera, quaternion, tan_ratio
-from prep.demo.job import Job
+from prep.demo.job import Defaults, Job
 from prep.demo.noise import speckle
 from prep.demo.render import render
 from prep.demo.scenes import garden, room, street
 from prep.fields import Array
 
+DEFAULTS = Defaults(scenes=3, frames=3, size=(224, 336))
 SCENES = ("courtyard", "office", "playground", "delivery_area", "facade", "pipes", "meadow", "relief")
 DISTORTION = (0.21, 0.2, 0.0004, -0.0003, -0.16, 0.1, 0.0009, 0.0005)
 
 
-def thin_prism_fisheye(x: Array, y: Array) -> tuple[Array, Array]:
-    """COLMAP's model has no closed inverse. Dividing by the square of the gain is close to Newton's step."""
+def _thin_prism_fisheye(x: Array, y: Array) -> tuple[Array, Array]:
+    """Invert COLMAP's lens model by iteration. Dividing by the square of the gain is close to Newton's step."""
     k1, k2, p1, p2, k3, k4, sx, sy = DISTORTION
     u, v = (value / (1 + 0.17 * (x * x + y * y)) for value in (x, y))
     for _ in range(5):
@@ -29,10 +30,10 @@ def thin_prism_fisheye(x: Array, y: Array) -> tuple[Array, Array]:
     return u * ratio, v * ratio
 
 
-def eth3d(job: Job) -> None:
+def write(job: Job) -> None:
     height, width = job.size
     focal = round(0.5636 * max(job.size), 2)
-    lens = Camera(job.size, focal, focal + 0.03, round(width * 0.502, 2), round(height * 0.498, 2), thin_prism_fisheye)
+    lens = Camera(job.size, focal, focal + 0.03, round(width * 0.502, 2), round(height * 0.498, 2), _thin_prism_fisheye)
     # COLMAP has the first pixel's centre at (0.5, 0.5).
     parameters = files.numbers([lens.fx, lens.fy, lens.cx + 0.5, lens.cy + 0.5, *DISTORTION])
     for index, name in job.named(SCENES, "site{}"):
