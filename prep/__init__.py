@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from prep.store.reader import Store as Store
     from prep.store.reader import open as open
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
 _NAMES = {
     "prep.evaluation.report": ("Report",),

@@ -62,13 +62,37 @@ def test_the_example_recipe_makes_a_store(data, cli):
     np.testing.assert_allclose(store.metres(store["kitchen/0"]["depth"]), expected, rtol=1e-6)
 
 
+def test_the_example_pass_stores_a_teachers_depth(run, cli):
+    import torch
+    import transformers
+
+    [code, _] = blocks(ROOT / "docs/passes.md", "python")
+    assert len(code.splitlines()) < 40
+    Path("teacher.py").write_text(code)
+    stages = {"out_indices": [1, 2, 3, 4], "reshape_hidden_states": False}
+    backbone = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=4, num_attention_heads=1, **stages)
+    sizes = {"reassemble_hidden_size": 8, "neck_hidden_sizes": [4] * 4, "fusion_hidden_size": 4, "head_hidden_size": 4}
+    config = transformers.DepthAnythingConfig(
+        backbone_config=backbone, depth_estimation_type="metric", max_depth=20, initializer_range=0.15, **sizes
+    )
+    torch.manual_seed(0)
+    transformers.DepthAnythingForDepthEstimation(config).save_pretrained("tiny")
+    transformers.DPTImageProcessor(size={"height": 28, "width": 28}, keep_aspect_ratio=True).save_pretrained("tiny")
+    run()
+    done = cli("derive", "toy.zarr", "teacher.py", "--model", "tiny", "--workers", 0)
+    assert done.returncode == 0, done.stderr
+    for sample in prep.open("toy.zarr"):
+        assert sample["teacher"].shape == sample["depth"].shape
+        assert 0 <= sample["teacher"].min() < sample["teacher"].max() <= 20.001
+
+
 @pages
 def test_commands_parse_and_links_resolve(page):
     text = page.read_text()
     for code in blocks(page, "toml"):
         tomllib.loads(code)
     for line in re.findall(
-        r"^(?:    )?(?:\w+=\S+ )?prep ((?:run|masks|fit-masks|diff|verify|show|eval) .*)", text, re.M
+        r"^(?:    )?(?:\w+=\S+ )?prep ((?:run|derive|exclude|masks|fit-masks|diff|verify|show|eval) .*)", text, re.M
     ):
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)
         if "[" not in line and "rooms.py" not in line:

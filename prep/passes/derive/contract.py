@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from prep import usercode
@@ -13,10 +14,20 @@ from prep.schema.records import ScoreType, to_json
 from prep.usercode import values
 
 
+def _content(path: Path) -> str:
+    """A digest of a file, or of the files directly in a folder. Of more than 100, only names and sizes count."""
+    state, files = hashlib.sha256(), [path] if path.is_file() else sorted(filter(Path.is_file, path.iterdir()))
+    for file in files:
+        state.update(os.fsencode(f"{file.relative_to(path)} {file.stat().st_size}"))
+        if len(files) <= 100:
+            with file.open("rb") as stream:
+                state.update(hashlib.file_digest(stream, "sha256").digest())
+    return state.hexdigest()[:12]
+
+
 def _recorded(value: Any) -> Any:
-    if isinstance(value, str | os.PathLike) and os.path.isfile(value):
-        with open(value, "rb") as stream:
-            return f"{os.path.basename(value)} {hashlib.file_digest(stream, 'sha256').hexdigest()[:12]}"
+    if isinstance(value, str | os.PathLike) and os.path.exists(value):
+        return f"{Path(value).name} {_content(Path(value))}"
     if isinstance(value, str | int | float | os.PathLike | None):
         return to_json(value)
     if isinstance(value, tuple | list) and len(value) <= 100:
@@ -57,5 +68,5 @@ class Pass(ABC):
         """
 
     def recorded_options(self) -> dict[str, Any]:
-        """The options as the manifest records them. One that names a file stands for the file's content."""
+        """The options as the manifest records them. One that names a file or a folder stands for its content."""
         return {name: _recorded(value) for name, value in vars(self).items()}
