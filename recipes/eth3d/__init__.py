@@ -9,7 +9,7 @@ import numpy as np
 from prep import fields
 from prep.errors import Damaged, Unusable
 from prep.fields import Sample
-from prep.formats import colmap, floats, images, middlebury
+from prep.formats import colmap, floats, images
 from prep.geometry import cameras, matching
 from prep.geometry.curves import Curve, Depth, known
 from prep.geometry.resample import size_of
@@ -17,6 +17,7 @@ from prep.places import BY_PLACE
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import Source, join
 
+from . import two_view
 from .metadata import MODEL, PLACES, pose, shots
 
 TWO_VIEW = r"([^/]+_\d+[ls])"
@@ -70,7 +71,7 @@ class Eth3d(Recipe):
         if "calibration" not in files:
             raise Unusable("no calib.txt to turn disparity into depth")
         photo = files.read("photo", images.rgb)
-        rig = files.read("calibration", lambda data: middlebury.rig(data, size_of(photo)))
+        rig = files.read("calibration", lambda data: two_view.rig(data, size_of(photo)))
         sample = {"rgb": photo, "depth": self.scale.encode(rig.depth(files.read("depth", floats.pfm)))}
         if "poses" in files and (view := files.read("poses", colmap.views).get("im0.png")):
             sample["pose"] = pose(view)

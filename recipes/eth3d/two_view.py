@@ -1,4 +1,4 @@
-"""The calib.txt of Middlebury's stereo format, as ETH3D's two-view pairs have it."""
+"""Reads the calib.txt of ETH3D's two-view pairs, which is in Middlebury's stereo format."""
 
 import re
 
