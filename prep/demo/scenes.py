@@ -19,6 +19,9 @@ BOARDS = Finish(0.12, 1.3, 0.14, 0.003, 0.37, 0.3)
 TILES = Finish(0.1, 0.45, 0.45, 0.008, 0.0, 0.2)
 BRICKS = Finish(0.15, 0.42, 0.17, 0.012, 0.5, 0.45)
 BOOKS = Finish(0.1, 0.06, 0.36, 0.008, 0.31, 1.3)
+BLOSSOM = Finish(0.35, 0.13, 0.12, 0.025, 0.4, 0.8)
+SLABS = Finish(0.16, 0.7, 0.7, 0.015, 0.5, 0.35)
+BRICK_RED, GREEN = (0.66, 0.4, 0.3), (0.2, 0.37, 0.16)
 WOOD, DARK, WHITE = (0.55, 0.38, 0.23), (0.14, 0.14, 0.16), (0.9, 0.89, 0.85)
 BRIGHT = ((0.7, 0.2, 0.17), (0.2, 0.34, 0.58), (0.82, 0.66, 0.25), (0.24, 0.47, 0.42), (0.5, 0.5, 0.54), WHITE)
 PALE = ((0.86, 0.8, 0.68), (0.74, 0.8, 0.82), (0.82, 0.66, 0.55), (0.77, 0.81, 0.7), (0.85, 0.84, 0.81))
@@ -158,6 +161,21 @@ def _tree(scene: Scene, x: float, y: float, top: float) -> None:
     _bush(scene, "tree", (x, y, top * 0.7), top * 0.36, 6, joined=True)
 
 
+def _garden_feature(scene: Scene, x: float, y: float, size: float) -> None:
+    match scene.random.below(5):
+        case 0:
+            _plant(scene, x, y)
+        case 1:
+            scene.add("stone", (x, y, 0.05), (size, size * 0.8, size * 0.6), scene.tint(BRIGHT[4]), STONE)
+        case 2:
+            scene.box("hedge", around(x, size), around(y, 0.4), (0, size + 0.2), scene.tint((0.25, 0.42, 0.17)), LEAVES)
+        case 3:
+            scene.add("rose", (x, y, 0.3), (0.45, 0.45, 0.4), scene.tint((0.8, 0.25, 0.35)), BLOSSOM, joint=GREEN)
+        case _:
+            half = size * 0.8, size * 0.8, size * 1.3
+            scene.add("topiary", (x, y, size), half, scene.tint((0.22, 0.42, 0.2)), LEAVES)
+
+
 def room(random: Random) -> Scene:
     left, right, back, top = -random(1.8, 3.4), random(1.8, 3.4), random(3.8, 7.0), random(2.5, 3.1)
     start = Viewpoint(
@@ -167,7 +185,7 @@ def room(random: Random) -> Scene:
     across, along, paint = (left - 1, right + 1), (-2, back + 1), scene.tint(*PALE)
     scene.box("floor", across, along, (-1, 0), scene.tint(WOOD, (0.66, 0.6, 0.5)), random.choice((BOARDS, TILES)))
     scene.box("ceiling", across, along, (top, top + 1), WHITE, PLASTER)
-    feature = random.choice(((paint, PLASTER), (scene.tint(*PALE), PLASTER), (scene.tint((0.66, 0.4, 0.3)), BRICKS)))
+    feature = random.choice(((paint, PLASTER), (scene.tint(*PALE), PLASTER), (scene.tint(BRICK_RED), BRICKS)))
     scene.box("wall", across, (back, back + 1), (0, top), *feature, joint=PALE[0])
     for wall, out in ((left, -1), (right, 1)):
         scene.box("wall", (wall, wall + out), along, (0, top), paint, PLASTER)
@@ -177,16 +195,9 @@ def room(random: Random) -> Scene:
     scene.box("bookshelf", around(shelf, 0.6), (back - 0.35, back), (0, 2.16), scene.tint(*BRIGHT[:4]), BOOKS)
     panes = Finish(0.04, 0.6, 0.6, 0.03, 0, 0.1)
     scene.box("window", around(window, 0.6), around(back, 0.04), (1, 2.2), (0.75, 0.9, 1.05), panes, joint=WHITE)
-    rug = Finish(0.2, 0.3, 0.3, 0.03, 0.5, 0.4)
-    scene.box(
-        "rug",
-        around(random(-0.6, 0.6), 1.05),
-        around(back / 2, 0.75),
-        (0, 0.015),
-        scene.tint(*PALE),
-        rug,
-        joint=scene.tint(*BRIGHT),
-    )
+    rug, x = Finish(0.2, 0.3, 0.3, 0.03, 0.5, 0.4), random(-0.6, 0.6)
+    ground, pattern = scene.tint(*PALE), scene.tint(*BRIGHT)
+    scene.box("rug", around(x, 1.05), around(back / 2, 0.75), (0, 0.015), ground, rug, joint=pattern)
     columns = int((right - left) / 1.7)
     for row in range(max(int((back - 1.9) / 1.4), 1)):
         for column in range(columns):
@@ -204,54 +215,14 @@ def garden(random: Random) -> Scene:
     scene.box("grass", (-200, 200), (-200, 200), (-9, 0), scene.tint((0.36, 0.5, 0.2)), STONE)
     slabs = random.choice((TILES, BRICKS))
     scene.box("pavement", around(0, path), (-4, back), (-1, 0.02), scene.tint(*PALE), slabs, joint=(0.4, 0.38, 0.3))
-    scene.box(
-        "fence",
-        around(0, side),
-        (back, back + 0.3),
-        (0, random(1.3, 2.4)),
-        scene.tint((0.66, 0.4, 0.3), WOOD),
-        BRICKS,
-        joint=PALE[0],
-    )
+    top, fence = random(1.3, 2.4), scene.tint(BRICK_RED, WOOD)
+    scene.box("fence", around(0, side), (back, back + 0.3), (0, top), fence, BRICKS, joint=PALE[0])
     for sign in (-1, 1):
-        scene.box(
-            "hedge", around(sign * side, 0.5), (-4, back), (0, random(1.1, 2.2)), scene.tint((0.2, 0.37, 0.16)), LEAVES
-        )
+        scene.box("hedge", around(sign * side, 0.5), (-4, back), (0, random(1.1, 2.2)), scene.tint(GREEN), LEAVES)
         for _ in range(2):
             _tree(scene, sign * random(2.5, side + 3), random(7, back + 5), random(3.5, 7))
         for _ in range(4):
-            x, y, size = sign * random(path + 0.9, side - 1), random(3.5, back - 1), random(0.3, 0.75)
-            match random.below(5):
-                case 0:
-                    _plant(scene, x, y)
-                case 1:
-                    scene.add("stone", (x, y, 0.05), (size, size * 0.8, size * 0.6), scene.tint(BRIGHT[4]), STONE)
-                case 2:
-                    scene.box(
-                        "hedge",
-                        around(x, size),
-                        around(y, 0.4),
-                        (0, size + 0.2),
-                        scene.tint((0.25, 0.42, 0.17)),
-                        LEAVES,
-                    )
-                case 3:
-                    scene.add(
-                        "rose",
-                        (x, y, 0.3),
-                        (0.45, 0.45, 0.4),
-                        scene.tint((0.8, 0.25, 0.35)),
-                        Finish(0.35, 0.13, 0.12, 0.025, 0.4, 0.8),
-                        joint=(0.2, 0.37, 0.16),
-                    )
-                case _:
-                    scene.add(
-                        "topiary",
-                        (x, y, size),
-                        (size * 0.8, size * 0.8, size * 1.3),
-                        scene.tint((0.22, 0.42, 0.2)),
-                        LEAVES,
-                    )
+            _garden_feature(scene, sign * random(path + 0.9, side - 1), random(3.5, back - 1), random(0.3, 0.75))
     return scene
 
 
@@ -286,14 +257,7 @@ def street(random: Random) -> Scene:
     building((-25, 25), (end, end + 10))
     for sign in (-1, 1):
         kerb, y = random(4.2, 6.5), -12.0
-        scene.box(
-            "pavement",
-            (sign * kerb, sign * 30),
-            (-15, end),
-            (-1, 0.12),
-            scene.tint((0.62, 0.6, 0.56)),
-            Finish(0.16, 0.7, 0.7, 0.015, 0.5, 0.35),
-        )
+        scene.box("pavement", (sign * kerb, sign * 30), (-15, end), (-1, 0.12), scene.tint((0.62, 0.6, 0.56)), SLABS)
         while y < end - 8:
             length, front = random(8, 16), kerb + random(2.5, 7)
             building((sign * front, sign * (front + 9)), (y, y + length))
@@ -305,6 +269,14 @@ def street(random: Random) -> Scene:
             elif random.below(3):
                 _tree(scene, sign * (kerb + 1.3), y, random(4, 7.5))
     return scene
+
+
+def _fir(scene: Scene, east: float, north: float, tip: float) -> None:
+    for tier in range(22):
+        reach = (0.12 + 0.095 * tier) * scene.random(0.8, 1.15)
+        x, y = (middle + reach * scene.random(-0.15, 0.15) for middle in (east, north))
+        centre, half = (x, y, tip - tier * (0.3 + 0.012 * tier)), (reach, reach, 0.3 + 0.008 * tier)
+        scene.add("tree", centre, half, scene.tint((0.13, 0.24, 0.12)), LEAVES, joined=tier > 0)
 
 
 def mountains(random: Random) -> Scene:
@@ -321,22 +293,7 @@ def mountains(random: Random) -> Scene:
     scene = Scene(random, start, (1.5, 1.5, 0.3), light, _sun(random, heading), random(18e3, 35e3), terrain)
     for _ in range(2 + random.below(2)):
         bearing, away = heading + random.choice((-1, 1)) * random(0.22, 0.45), random(22, 32)
-        east, north, tip = away * sin(bearing), away * cos(bearing), eye - away * random(-0.02, 0.13)
-        for tier in range(22):
-            reach = (0.12 + 0.095 * tier) * random(0.8, 1.15)
-            centre = (
-                east + reach * random(-0.15, 0.15),
-                north + reach * random(-0.15, 0.15),
-                tip - tier * (0.3 + 0.012 * tier),
-            )
-            scene.add(
-                "tree",
-                centre,
-                (reach, reach, 0.3 + 0.008 * tier),
-                scene.tint((0.13, 0.24, 0.12)),
-                LEAVES,
-                joined=tier > 0,
-            )
+        _fir(scene, away * sin(bearing), away * cos(bearing), eye - away * random(-0.02, 0.13))
     return scene
 
 
