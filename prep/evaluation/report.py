@@ -13,17 +13,8 @@ from prep.evaluation.scoring import EDGES, Score, Scorer
 
 _KINDS = {"z": "z-depth", "ray": "ray distance"}
 _ALIGNMENTS = {None: "none", "median": "median scaling of each image", "scale-shift": "scale and shift of each image"}
-_HEADS = (
-    "images",
-    "pixels %",
-    "RMS",
-    "REL",
-    "Log10",
-    *[">1.25", ">1.25^2", ">1.25^3"],
-    "<=1.25",
-    "<=1.25^2",
-    "<=1.25^3",
-)
+_RATIOS = ("1.25", "1.25^2", "1.25^3")
+_HEADS = ("images", "pixels %", "RMS", "REL", "Log10", *(sign + ratio for sign in (">", "<=") for ratio in _RATIOS))
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from prep.errors import PrepError
 from prep.evaluation import predictions as files
-from prep.evaluation import selection, truth
+from prep.evaluation import selection, stereo, truth
 from prep.evaluation.protocol import Alignment, CropName, Protocol
 from prep.evaluation.report import Report
 from prep.evaluation.scoring import Scorer
 from prep.fields import Array
 from prep.locations import Location
 from prep.store.reader import Store
-
-if TYPE_CHECKING:
-    from prep.evaluation import stereo
 
 _THREADS = 4  # each may hold a gigabyte, for a 24-megapixel map
 
@@ -56,7 +53,7 @@ def evaluate(
     max_depth: float | None = None,
     crop: CropName | None = None,
     masks: bool = True,
-) -> "Report | stereo.StereoReport":
+) -> Report | stereo.StereoReport:
     """Score predictions against a store, as `prep eval` does. Printing the result gives the command's table.
 
     `ids` is a file or a list. Without it, `split` is "test" by default, and "all" means every sample.
@@ -73,8 +70,6 @@ def evaluate(
         positions = chosen
 
     if _wants_stereo(store, predictions, positions):
-        from prep.evaluation import stereo
-
         if rules != Protocol():
             raise PrepError("The depth options do not apply to fundamental matrices. Leave them out.")
         return stereo.evaluate(store, None if predictions is None else Path(predictions).expanduser(), split, listed)

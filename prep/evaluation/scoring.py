@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from prep.errors import PrepError
 from prep.evaluation import metrics, predictions, truth
 from prep.evaluation.protocol import FLOOR, Protocol
 from prep.fields import Array, Size
+from prep.geometry import resample
 from prep.locations import Location
 from prep.store.reader import Store
 
@@ -19,7 +19,6 @@ EDGES = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4, 1e5)
 class Score:
     """`sums` has a row for each range between `EDGES`. `raised` counts the predictions that were below `FLOOR`."""
 
-    id: str
     size: Size
     given: Size
     sums: Array | None = None
@@ -41,10 +40,10 @@ class Scorer:
 
     def __call__(self, id: str) -> Score:
         size, values = self.store.size(id), predictions.load(self.folder, id)
-        given, source = (values.shape[0], values.shape[1]), str(predictions.path(self.folder, id))
+        given, source = resample.size_of(values), str(predictions.path(self.folder, id))
         values = values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False)
         if given != size:
-            values = cv2.resize(values, size[::-1], interpolation=cv2.INTER_LINEAR)
+            values = resample.bilinear(values, size)
         fields = ["depth", "sky", "pairs", *filter(None, [self.mask]), *["intrinsics", "distortion"] * self.converts]
         window = self.protocol.window(size, self.store.attributes.recipe.name)
         sample, whdr = self.store.read(id, fields, window), None
@@ -52,7 +51,7 @@ class Scorer:
             _check_finite(values[tuple(sample["pairs"][:, :4].reshape(-1, 2).T)], source)
             whdr = metrics.whdr(values, sample["pairs"])
         if "depth" not in sample or not (valid := self._valid(sample)).any():
-            return Score(id, size, given, whdr=whdr)
+            return Score(size, given, whdr=whdr)
 
         assert self.store.depth
         true = self.store.depth.curve.decode(sample["depth"][valid]).astype(np.float64)
@@ -67,7 +66,7 @@ class Scorer:
         predicted = self.protocol.aligned(predicted, true / stretch, source) * stretch
         raised = int(np.count_nonzero(predicted < FLOOR))
         return Score(
-            id, size, given, metrics.sums(predicted.clip(FLOOR, self.protocol.max_depth), true, EDGES), whdr, raised
+            size, given, metrics.sums(predicted.clip(FLOOR, self.protocol.max_depth), true, EDGES), whdr, raised
         )
 
     def _valid(self, sample: dict[str, Array]) -> Array:

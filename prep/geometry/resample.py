@@ -39,6 +39,11 @@ def smooth(image: Array, size: Size) -> Array:
     return image
 
 
+def bilinear(values: Array, size: Size) -> Array:
+    """A map of scores or predictions at another size, interpolated without averaging."""
+    return cv2.resize(values, size[::-1], interpolation=cv2.INTER_LINEAR)
+
+
 def sparse(array: Array, size: Size) -> Array:
     """Each pixel takes the measurement closest to its centre among those that fall in it, and is NaN without one."""
     (height, width), flat = array.shape, array.ravel()

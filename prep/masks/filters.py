@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from prep.fields import Array, Size
+from prep.fields import Array
 from prep.geometry import resample
 from prep.masks import haze, skyline
 from prep.masks.settings import Settings
@@ -36,10 +36,6 @@ class TerrainMask:
     pose_wrong: bool
 
 
-def enlarged(values: Array, size: Size) -> Array:
-    return cv2.resize(values, size[::-1], interpolation=cv2.INTER_LINEAR)
-
-
 def _total(probabilities: Array, class_names: Sequence[str], wanted: Collection[str]) -> Array:
     return np.asarray(probabilities[[name in wanted for name in class_names]].sum(axis=0, dtype=np.float32))
 
@@ -64,13 +60,13 @@ def _refined(score: Array, photo: Array) -> Array:
     """`score` on the photo's grid, with its edges moved onto the photo's: a guided filter (He, Sun and Tang)."""
     grey = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY)
     size, coarse = resample.size_of(grey), resample.fitted(resample.size_of(grey), _MARGIN_SIDE)
-    guide, score = resample.smooth(grey, coarse) / np.float32(255), enlarged(score, coarse)
+    guide, score = resample.smooth(grey, coarse) / np.float32(255), resample.bilinear(score, coarse)
     window = (2 * round(_GUIDE_RADIUS * max(coarse) / _MARGIN_SIDE) + 1,) * 2
     mean_guide, mean_score = cv2.blur(guide, window), cv2.blur(score, window)
     variance = cv2.blur(guide * guide, window) - mean_guide**2
     slope = (cv2.blur(guide * score, window) - mean_guide * mean_score) / (variance + _GUIDE_NOISE**2)
     offset = mean_score - slope * mean_guide
-    slope, offset = (enlarged(cv2.blur(values, window), size) for values in (slope / 255, offset))
+    slope, offset = (resample.bilinear(cv2.blur(values, window), size) for values in (slope / 255, offset))
     return np.asarray(slope * grey + offset)
 
 
@@ -125,7 +121,7 @@ def terrain(
             faint = haze.faint_ranges(small, resample.nearest(depth, seen_sky.shape), pale)
 
     coarse, hiding = _scores(probabilities, class_names, settings.classes, depth)
-    score, hiding = _refined(coarse, photo), enlarged(hiding, size)
+    score, hiding = _refined(coarse, photo), resample.bilinear(hiding, size)
     accepted = score > settings.threshold
     if faint is not None:
         accepted |= resample.nearest(faint, size)
@@ -146,7 +142,7 @@ def terrain(
         keep = _without_islands(keep) if far is None else _without_islands(keep) | (keep & far)
 
     if size != full:
-        keep = enlarged(keep.view(np.uint8) * 255, full) > 127
+        keep = resample.bilinear(keep.view(np.uint8) * 255, full) > 127
     if metres is not None:
         keep = keep & np.isfinite(metres)
     return TerrainMask(keep if sky is None else keep & ~sky, agreement, False)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from prep.fields import Array
+from prep.geometry import resample
 from prep.masks import filters
 from prep.masks.labelled import Labelled
 from prep.masks.settings import Settings
@@ -25,7 +26,7 @@ def figures(
     total, kept, correct = np.zeros(256), np.zeros(256), 0
     for photo, found in zip(photos, probabilities, strict=True):
         total += np.bincount(photo.labels.ravel(), minlength=256)
-        likeliest = np.argmax([filters.enlarged(plane, photo.labels.shape) for plane in found], axis=0)
+        likeliest = np.argmax([resample.bilinear(plane, photo.labels.shape) for plane in found], axis=0)
         correct += int((likeliest == photo.labels).sum())
         if settings:
             mask = filters.terrain(found, classes, settings, photo.rgb, None, None)

@@ -38,7 +38,7 @@ def agreement(photo_sky: Array, photo_land: Array, sky: Array, metres: Array | N
     The first two are probabilities on any grid. Trees and houses prove nothing, as the depth map has neither.
     """
     size = resample.fitted(resample.size_of(sky), SIDE)
-    seen_sky, seen_land = (cv2.resize(values, size[::-1]) > _SURE for values in (photo_sky, photo_land))
+    seen_sky, seen_land = (resample.bilinear(values, size) > _SURE for values in (photo_sky, photo_land))
     depth_sky = resample.nearest(sky, size)
     depth = np.where(depth_sky, np.nan, _ASSUMED_DISTANCE if metres is None else resample.nearest(metres, size))
     depth_land = np.isfinite(depth)

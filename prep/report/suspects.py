@@ -17,11 +17,8 @@ def chosen(held: pa.Table, each: int, ordinary: int) -> dict[str, str]:
 
     # Sky is no fault, so it counts neither way.
     ground = np.maximum(values("depth_pixels") - np.nan_to_num(values("sky_pixels")), 1)
-    valid, clipped, skyline = (
-        values("valid_pixels") / ground,
-        values("clipped_pixels") / ground,
-        values("sky_agreement"),
-    )
+    valid, clipped = values("valid_pixels") / ground, values("clipped_pixels") / ground
+    skyline = values("sky_agreement")
     rankings = (
         ("Least valid pixels: {:.1%} outside the sky", valid, 1 - valid),
         ("Most clipped: {:.1%} outside the sky", clipped, clipped),

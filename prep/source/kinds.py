@@ -32,15 +32,9 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "xz": lzma.open,
     "zst": partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31}),  # zstd --long
 }
+_CODEC_ERRORS: tuple[Any, ...] = (lzma.LZMAError, zstd.ZstdError, isal_zlib.error)
 # bz2 and gzip raise OSError, and an xz header can claim a dictionary of 4 GB.
-DECOMPRESSION_ERRORS: tuple[type[Exception], ...] = (
-    EOFError,
-    OSError,
-    MemoryError,
-    lzma.LZMAError,
-    zstd.ZstdError,
-    isal_zlib.error,
-)  # type: ignore[assignment]
+DECOMPRESSION_ERRORS: tuple[type[Exception], ...] = (EOFError, OSError, MemoryError, *_CODEC_ERRORS)
 SUFFIX = re.compile(r"\.(zip|7z|tar(\.(gz|bz2|xz|zstd?))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 _OTHER_SUFFIX = re.compile(r"\.(rar|tlz|tar\.(lz4?|lzma|br|z)|(zip|7z|gz|tar)\.\d{3}|z\d\d)$", re.IGNORECASE)
 _MAGIC = re.compile(

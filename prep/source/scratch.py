@@ -185,10 +185,8 @@ class Scratch:
         lock = filelock.FileLock(target.with_suffix(".lock"))
         while not lock.is_locked:
             self._check()
-            try:
+            with contextlib.suppress(filelock.Timeout):
                 lock.acquire(timeout=0.2)
-            except filelock.Timeout:
-                continue
         try:
             if not target.exists():
                 self._write_locked(target, shown, size, write)

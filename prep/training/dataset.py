@@ -103,15 +103,12 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         store, position = self.store, self.positions[index]
         arrays = store.arrays(position, self._others)
         frame = Frame(arrays, self._types, store.size(position), store.camera_model, self.plain)
-        if random is None:
-            frame = frame.but(self._pixels(position, frame, None))
+        if random is not None and self.transforms and type(crop := self.transforms[0]) is Crop:
+            window, rest = crop.window(frame, random), self.transforms[1:]
+            frame = crop.finish(frame.but(self._pixels(position, frame, window)), window)
         else:
-            rest = self.transforms
-            if rest and type(crop := rest[0]) is Crop:
-                window, rest = crop.window(frame, random), rest[1:]
-                frame = crop.finish(frame.but(self._pixels(position, frame, window)), window)
-            else:
-                frame = frame.but(self._pixels(position, frame, None))
+            frame, rest = frame.but(self._pixels(position, frame, None)), self.transforms
+        if random is not None:
             for transform in rest:
                 frame = transform(frame, random)
         sample: dict[str, Any] = {"id": store.labels(position)["id"]}
