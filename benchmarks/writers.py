@@ -110,8 +110,8 @@ class Job:
 
         readers: dict[str, Callable[[bytes], Any]] = {
             "png": images.rgb,
-            "jpg": images.kept if self.case.recipe in plain.KEPT_JPEG else images.rgb,
-            "thumb": images.kept,
+            "jpg": images.checked_file if self.case.recipe in plain.KEPT_JPEG else images.rgb,
+            "thumb": images.checked_file,
             "dpt": floats.dpt,
             "flo": floats.flo,
             "mat": mat.array,

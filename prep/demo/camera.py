@@ -14,7 +14,7 @@ Lens = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def sin(angle: float) -> float:
-    """Rounded, because maths libraries differ in the last bit."""
+    """The sine, rounded because maths libraries differ in the last bit."""
     return round(math.sin(angle), 9)
 
 
@@ -37,7 +37,7 @@ def dot(a: Array, b: Array) -> Array:
     return total
 
 
-def times(matrix: Array, vectors: Array) -> Array:
+def matmul(matrix: Array, vectors: Array) -> Array:
     """The matrix product, in a fixed order of operations, which BLAS does not have."""
     return np.stack([dot(row, vectors) for row in matrix.astype(vectors.dtype)])
 
@@ -57,11 +57,11 @@ def turn(right: float, up: float, roll: float) -> Array:
     (a, b), (c, d), (e, f) = ((cos(angle), sin(angle)) for angle in (right, up, roll))
     pan = np.array([[a, 0, b], [0, 1, 0], [-b, 0, a]])
     tilt = np.array([[1, 0, 0], [0, c, -d], [0, d, c]])
-    return times(pan, times(tilt, np.array([[e, f, 0], [-f, e, 0], [0, 0, 1]])))
+    return matmul(pan, matmul(tilt, np.array([[e, f, 0], [-f, e, 0], [0, 0, 1]])))
 
 
 def quaternion(rotation: Array) -> Array:
-    """w, x, y, z."""
+    """A rotation matrix as w, x, y, z."""
     (a, b, c), (d, e, f), (g, h, i) = rotation
     products = [
         [1 + a + e + i, h - f, c - g, d - b],
@@ -97,7 +97,7 @@ class Camera:
     cy: float
     lens: Lens | None = None
     rotation: Array = field(default_factory=lambda: np.eye(3))
-    """Camera to world."""
+    """The rotation from camera to world."""
     centre: Array = field(default_factory=lambda: np.zeros(3))
 
     @staticmethod
@@ -106,12 +106,12 @@ class Camera:
 
     def at(self, pose: Viewpoint) -> "Camera":
         north = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
-        rotation = times(north, turn(pose.heading, pose.pitch, pose.roll))
+        rotation = matmul(north, turn(pose.heading, pose.pitch, pose.roll))
         return replace(self, rotation=rotation, centre=np.array(pose.centre))
 
     def shifted(self, offset: Triple | Array) -> "Camera":
-        """Moved along its own axes."""
-        return replace(self, centre=self.centre + times(self.rotation, np.array(offset, np.float64)))
+        """This camera, moved along its own axes."""
+        return replace(self, centre=self.centre + matmul(self.rotation, np.array(offset, np.float64)))
 
     def resized(self, size: Size) -> "Camera":
         y, x = size[0] / self.size[0], size[1] / self.size[1]
@@ -125,7 +125,7 @@ class Camera:
     @property
     def extrinsics(self) -> Array:
         """[R | t], from world to camera."""
-        return np.column_stack([self.rotation.T, -times(self.rotation.T, self.centre)])
+        return np.column_stack([self.rotation.T, -matmul(self.rotation.T, self.centre)])
 
     def rays(self, rows: range | None = None) -> Array:
         """Each pixel's ray in the camera's frame, with z = 1."""
@@ -137,8 +137,8 @@ class Camera:
     def flow(self, depth: Array, other: "Camera") -> tuple[Array, Array]:
         """How far each pixel moves on the way to the pinhole camera `other`, and its depth there. Sky is infinite."""
         rays = self.rays().astype(np.float64)
-        shift = times(other.rotation.T, self.centre - other.centre)[:, None, None]
-        x, y, z = times(times(other.rotation.T, self.rotation), rays) + shift / depth
+        shift = matmul(other.rotation.T, self.centre - other.centre)[:, None, None]
+        x, y, z = matmul(matmul(other.rotation.T, self.rotation), rays) + shift / depth
         rows, columns = np.indices(self.size)
         moves = [other.fx * x / z + other.cx - columns, other.fy * y / z + other.cy - rows]
         return np.stack(moves, axis=-1).astype(np.float32), z * depth

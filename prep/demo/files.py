@@ -32,7 +32,7 @@ def grey(image: Array) -> Array:
 
 
 def depth_png(metres: Array, steps: int, valid: Array) -> bytes:
-    """Sixteen bits, with `steps` to the metre and zero for no measurement."""
+    """A 16-bit PNG, with `steps` to the metre and zero for no measurement."""
     return png(np.where(valid & (metres * steps < 65535), np.rint(metres * steps), 0).astype(np.uint16))
 
 
@@ -45,7 +45,7 @@ def pfm(values: Array) -> bytes:
 
 
 def middlebury(values: Array) -> bytes:
-    """.flo and .dpt."""
+    """A .flo file of flow, or a .dpt file of depth."""
     return MIDDLEBURY + struct.pack("<2i", values.shape[1], values.shape[0]) + values.astype("<f4").tobytes()
 
 

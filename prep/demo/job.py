@@ -13,7 +13,7 @@ from prep.places import SPLITS
 
 
 def split_of(index: int) -> str:
-    """The first three scenes cover the three splits, and a fifth of many are held out."""
+    """The split of a scene. The first three cover the three splits, and a fifth of many are held out."""
     return {1: "val", 2: "test"}.get(index % 10, "train")
 
 
@@ -39,14 +39,14 @@ class Job:
     scenes: int
     frames: int
     size: Size
-    assorted: bool
+    varied: bool
     """Whether to vary sizes and file types, and add side downloads, as the real dataset does."""
     seed: int
 
     def random(self, *key: int | str) -> Random:
         return Random(self.name, self.seed, *key)
 
-    def named(self, real: Iterable[str], pattern: str) -> Iterator[tuple[int, str]]:
+    def scene_names(self, real: Iterable[str], pattern: str) -> Iterator[tuple[int, str]]:
         """Each scene's index, and the next name that is in the index's split: a `real` one, or a numbered `pattern`."""
         split = registry.find(self.name).places.split
         names = itertools.chain(real := list(real), (name for name in _numbered(pattern) if name not in real))
@@ -55,10 +55,10 @@ class Job:
             yield index, next(name for name in streams[split_of(index)] if split(name) == split_of(index))
 
     def photo_size(self, number: int) -> Size:
-        """Photos from the web come in several shapes, and every fourth is upright."""
+        """The size of a photo from the web. They come in several shapes, and every fourth is upright."""
         height, width = self.size
         shapes = [self.size, (height * 8 // 9, width), (height, width * 7 // 8), (width, height)]
-        return shapes[number % 4] if self.assorted else self.size
+        return shapes[number % 4] if self.varied else self.size
 
     def path(self, name: str) -> Path:
         path = self.folder / name

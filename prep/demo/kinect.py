@@ -8,7 +8,7 @@ from prep.fields import Array
 SIZE = (480, 640)
 
 
-def measured(depth: Array) -> Array:
+def has_depth(depth: Array) -> Array:
     """Where a Kinect has a reading: not at the frame's margin, beside a step in depth, or on some dull patches."""
     height, width = depth.shape
     valid = np.zeros(depth.shape, bool)

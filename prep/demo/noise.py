@@ -41,7 +41,7 @@ def hashed(a: Array, b: Array, seed: int = 0) -> Array:
     return uniform
 
 
-def speckle(shape: tuple[int, ...], seed: int, top: int = 0) -> Array:
+def white_noise(shape: tuple[int, ...], seed: int, top: int = 0) -> Array:
     """White noise for the rows of a picture from `top` on."""
     return hashed(np.arange(top, top + shape[0])[:, None], np.arange(shape[1]), seed)
 
@@ -60,7 +60,7 @@ def _octave(cells: int) -> Array:
     """Gradient noise that tiles, as (cell row, row in it, cell column, column in it) until the last step."""
     t = np.arange(SIDE // cells, dtype=np.float32) / (SIDE // cells)
     ease = t * t * (3 - 2 * t)
-    slopes = [speckle((cells, cells), cells + axis) * 4 - 2 for axis in (0, 1)]
+    slopes = [white_noise((cells, cells), cells + axis) * 4 - 2 for axis in (0, 1)]
 
     def corner(i: int, j: int) -> Array:
         down, across = (np.roll(slope, (-i, -j), (0, 1))[:, None, :, None] for slope in slopes)

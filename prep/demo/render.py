@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from prep.demo.camera import Camera, constant, dot, times
-from prep.demo.noise import Random, fractal, mix, ramp, speckle
+from prep.demo.camera import Camera, constant, dot, matmul
+from prep.demo.noise import Random, fractal, mix, ramp, white_noise
 from prep.demo.scenes import Scene
 from prep.demo.terrain import Horizon
 from prep.fields import Array
@@ -23,7 +23,7 @@ class Strip:
     def __init__(self, scene: Scene, camera: Camera, horizon: Horizon | None, rows: range) -> None:
         self.scene, self.camera, self.rows = scene, camera, rows
         rays = camera.rays(rows)
-        self.direction = times(camera.rotation, rays)
+        self.direction = matmul(camera.rotation, rays)
         self.stretch = np.sqrt(dot(rays, rays))
         self.depth = horizon.trace(self.direction) if horizon else np.full(rays.shape[1:], np.inf, np.float32)
         """z in the camera's frame; infinite for the sky."""
@@ -58,7 +58,7 @@ class Strip:
 
     @property
     def normal(self) -> Array:
-        """In the world's frame; zero for the sky."""
+        """The surface's normal in the world's frame; zero for the sky."""
         return np.where(self.sky, 0, self._surface[0])
 
     @property
@@ -92,11 +92,11 @@ class Strip:
 
     @property
     def photo(self) -> Array:
-        """With haze and a sensor's noise, in eight bits."""
+        """The clean colours with haze and a sensor's noise, in eight bits."""
         distance = np.where(self.sky, 0, self.distance)
         air = mix(constant(self.scene.light.horizon), constant(self.scene.light.zenith), 0.25)
         seed = Random(*(round(value * 1e4) for value in self.camera.centre.tolist())).below(1 << 30)
-        grain = speckle(distance.shape, seed, self.rows.start) * constant((1, 37, 1369))
+        grain = white_noise(distance.shape, seed, self.rows.start) * constant((1, 37, 1369))
         grain = (grain - np.floor(grain) - 0.5) * (3.5 / 255)
         return eight_bit(mix(self.clean, air, distance / (distance + self.scene.haze)) + grain)
 

@@ -62,7 +62,7 @@ class Scene:
     things: int = 0
 
     def pose(self, time: float) -> Viewpoint:
-        """The camera wanders back and forth, so that any number of frames stays inside the scene."""
+        """The camera's viewpoint at a time. It wanders back and forth, so it stays in the scene however long."""
         (x, y, z), (dx, dy, dz), start = self.start.centre, self.sway, self.start
         centre = (x + dx * sin(0.9 * time), y + dy * sin(0.6 * time), z + dz * sin(1.3 * time))
         pitch, roll = start.pitch + 0.03 * sin(1.1 * time), start.roll + 0.02 * sin(1.7 * time)
@@ -77,7 +77,7 @@ class Scene:
         return Shadows(self.solids, np.array([part.kind not in SHELL for part in self.parts]), self.sun)
 
     def classes(self, ids: dict[str, int], sky: int = 0) -> tuple[Array, Array]:
-        """By solid, with the sky last: its class, and its object's number within the class, from 1."""
+        """Each solid's class, and its object's number within the class, from 1. The sky comes last."""
         objects: dict[int, list[int]] = {}
         numbers = []
         for part in self.parts:
@@ -111,7 +111,7 @@ def around(middle: float, half: float) -> Span:
 
 
 def _sun(random: Random, heading: float = 0.0) -> Triple:
-    """To one side of the camera and a little behind it, where it shows shapes best."""
+    """The sun's direction: to one side of the camera and a little behind it, where it shows shapes best."""
     bearing, up = heading + random.choice((-1, 1)) * random(1.5, 2.4), random(0.55, 0.95)
     return sin(bearing) * cos(up), cos(bearing) * cos(up), sin(up)
 
@@ -280,7 +280,7 @@ def _fir(scene: Scene, east: float, north: float, tip: float) -> None:
 
 
 def mountains(random: Random) -> Scene:
-    """Seen from a high spur. Its solids are the tops of firs near the camera, which no elevation model has."""
+    """Mountains, seen from a high spur. The solids are the tops of near firs, which no elevation model has."""
     relief, offset = random(1300, 2000), (random(0, 32768), random(0, 32768))
     grass, rock = (random(0.34, 0.44), random(0.42, 0.47), 0.22), (random(0.46, 0.52), 0.45, random(0.41, 0.46))
     terrain = Terrain(
@@ -297,6 +297,6 @@ def mountains(random: Random) -> Scene:
     return scene
 
 
-def bare(scene: Scene) -> Scene:
+def terrain_only(scene: Scene) -> Scene:
     """Mountains as an elevation model has them."""
     return replace(scene, parts=[])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prep.demo.camera import Camera, Triple, constant, dot, times, unit
+from prep.demo.camera import Camera, Triple, constant, dot, matmul, unit
 from prep.demo.noise import fractal, hashed, mix
 from prep.fields import Array
 
@@ -28,7 +28,7 @@ class Finish(NamedTuple):
 class Solid(NamedTuple):
     kind: str
     thing: int
-    """Shared by the parts of one object."""
+    """The object's number, which its parts share."""
     centre: Triple
     half: Triple
     rounded: bool
@@ -44,7 +44,7 @@ def _overlaps(values: Array, axis: int, low: Array, high: Array) -> tuple[list[i
 
 
 class Solids:
-    """Tables with one column for each solid."""
+    """A scene's solids, as tables with one column for each."""
 
     def __init__(self, solids: list[Solid]) -> None:
         def table(name: str) -> Array:
@@ -80,7 +80,7 @@ class Solids:
 
     def trace(self, camera: Camera, rays: Array, direction: Array, depth: Array) -> Array:
         """Lower `depth` wherever a solid is nearer. Returns the solid of each pixel, or -1."""
-        seen = times(camera.rotation.T, self.corners - constant(camera.centre))
+        seen = matmul(camera.rotation.T, self.corners - constant(camera.centre))
         flat, far = seen[:2] / np.maximum(seen[2], 1e-6), np.maximum(seen[2].max(0), 1e-6)
         ahead, least, most = seen[2].min(0) > 0, seen[:2].min(1), seen[:2].max(1)
         # A solid that reaches behind the camera has no bound on a side where it has a corner.
@@ -129,7 +129,7 @@ class Solids:
 
 
 class Shadows:
-    """For a grid of sunbeams, named by where they would meet z = 0, the height at which each is stopped."""
+    """A shadow map: the height at which each sunbeam is stopped, on a grid of where they would meet z = 0."""
 
     def __init__(self, solids: Solids, casting: Array, sun: Triple) -> None:
         self.slant = constant(sun) / np.float32(sun[2])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prep.demo.camera import Camera, Triple, constant, times, unit
+from prep.demo.camera import Camera, Triple, constant, matmul, unit
 from prep.demo.noise import fractal, mix, ramp
 from prep.fields import Array
 
-COVER = ("grassland", "forest", "bare rock", "glacier")
+COVER = ("grassland", "forest", "terrain_only rock", "glacier")
 VALLEY_FLOOR = 900.0
 """Metres above the sea."""
 STEPS = 256
@@ -63,17 +63,17 @@ class Horizon:
         self.axes = np.array([[north, -east, 0], [east, north, 0], [0, 0, 0]]) / math.sqrt(east * east + north * north)
         self.axes[2, 2] = 1
         edges = camera.rays(range(0, camera.size[0], max(camera.size[0] - 1, 1)))
-        right, forward, _ = times(times(self.axes, camera.rotation), edges)
+        right, forward, _ = matmul(matmul(self.axes, camera.rotation), edges)
         self.first, self.last = (right / forward).min(), (right / forward).max()
         self.count = camera.size[1] + 1
         bearings = mix(self.first, self.last, np.arange(self.count, dtype=np.float32)[:, None] / (self.count - 1))
         fan = np.stack(np.broadcast_arrays(bearings * DISTANCES, DISTANCES, np.float32(0)))
-        x, y, z = times(self.axes.T, fan) + constant(camera.centre)
+        x, y, z = matmul(self.axes.T, fan) + constant(camera.centre)
         self.slopes = (terrain.height(x, y) - z) / DISTANCES
         self.highest = np.maximum.accumulate(self.slopes, axis=1)
 
     def trace(self, direction: Array) -> Array:
-        right, forward, up = times(self.axes, direction)
+        right, forward, up = matmul(self.axes, direction)
         slope = up / forward
         start = np.rint(ramp(right / forward, self.first, self.last) * (self.count - 1)).astype(np.intp) * STEPS
         before = start.copy()

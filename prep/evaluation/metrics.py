@@ -14,7 +14,7 @@ THRESHOLDS = (1.25, 1.25**2, 1.25**3)
 
 @dataclass(frozen=True)
 class Errors:
-    """`delta_over` is the percentage of pixels whose ratio is over each threshold, so lower is better."""
+    """Depth errors. `delta_over` is the percentage of pixels whose ratio is over each threshold: lower is better."""
 
     rms: float
     rel: float

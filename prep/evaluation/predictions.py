@@ -32,7 +32,7 @@ def save(folder: Location, id: str, prediction: npt.ArrayLike) -> None:
 
 
 def check_complete(folder: Location, ids: Sequence[str]) -> None:
-    """A score that leaves out the samples on which a model failed would flatter it."""
+    """Refuse a folder that lacks a prediction. Leaving out the samples on which a model failed would flatter it."""
     if not Path(folder).expanduser().is_dir():
         raise PrepError(f"--predictions {folder} is not a folder. Give the one that holds <id>.npy for each sample.")
     if missing := [id for id in ids if not path(folder, id).is_file()]:

@@ -17,7 +17,7 @@ Alignment: TypeAlias = Literal["median", "scale-shift"]
 CropName: TypeAlias = Literal["garg", "eigen"]
 
 FLOOR = 1e-3
-"""Predictions are raised to this, as in KITTI's usual scripts, so that ratios and logarithms exist."""
+"""The least predicted depth. Lower ones are raised to it, as in KITTI's usual scripts, so that logarithms exist."""
 # Top, bottom, left and right, as shares of the height and width.
 _CROPS = {
     "garg": (0.40810811, 0.99189189, 0.03594771, 0.96405229),

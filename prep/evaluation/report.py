@@ -36,7 +36,7 @@ class Band:
 
 
 class Report:
-    """`errors` and `whdr` are means over images, and None where the store has no depth or no pairs."""
+    """The result of scoring depth. `errors` and `whdr` are means over images, or None without depth or pairs."""
 
     def __init__(self, scorer: Scorer, split: str | None, scores: Sequence[Score], without_target: int) -> None:
         self.protocol: Protocol = scorer.protocol

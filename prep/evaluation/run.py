@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from prep.errors import PrepError
+from prep.evaluation import ground_truth, selection, stereo
 from prep.evaluation import predictions as files
-from prep.evaluation import selection, stereo, truth
 from prep.evaluation.protocol import Alignment, CropName, Protocol
 from prep.evaluation.report import Report
 from prep.evaluation.scoring import Scorer
@@ -21,7 +21,7 @@ _THREADS = 4  # each may hold a gigabyte, for a 24-megapixel map
 
 
 def _wants_stereo(store: Store, predictions: Location | None, positions: Array) -> bool:
-    """A stereo store may hold depth too. Then the first prediction's shape says which is scored."""
+    """Whether to score fundamental matrices. If the store holds depth too, the first prediction's shape decides."""
     if "fundamental" not in store.fields:
         return False
     if predictions is None or "depth" not in store.fields:
@@ -62,7 +62,7 @@ def evaluate(
     rules = Protocol(protocol, ray, align, max_depth, crop, masks)
     split = None if split == "all" else split or ("test" if ids is None else None)
     positions = store.positions(split)
-    listed = None if ids is None else selection.listed(store, ids, rules.published)
+    listed = None if ids is None else selection.listed_ids(store, ids, rules.published)
     if listed is not None:
         chosen = np.array([store.position(id) for id in listed])
         if (outside := np.setdiff1d(chosen, positions)).size:
@@ -83,9 +83,10 @@ def evaluate(
     if not (scored := np.union1d(*held.values())).size:
         if listed:
             raise PrepError(f"None of the samples in --ids has {targets[0]}. List others.")
-        raise truth.no_samples(store, split, targets[:1], "--split")
-    scorer = Scorer(store, predictions, rules, truth.depth_mask(store, held["depth"], "--no-masks") if masks else None)
-    if scorer.converts and (which := truth.lacking(store, held["depth"], "intrinsics")):
+        raise ground_truth.no_samples_error(store, split, targets[:1], "--split")
+    mask = ground_truth.depth_mask(store, held["depth"], "--no-masks") if masks else None
+    scorer = Scorer(store, predictions, rules, mask)
+    if scorer.converts and (which := ground_truth.describe_missing(store, held["depth"], "intrinsics")):
         kind, remedy = ("z-depth", "leave out") if ray else ("ray distance", "give")
         raise PrepError(
             f"{store.location} holds {kind}, and has no camera to convert the predictions for {which}. "

@@ -1,11 +1,11 @@
-"""One image's score."""
+"""Scores one image's prediction against the store."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from prep.errors import PrepError
-from prep.evaluation import metrics, predictions, truth
+from prep.evaluation import ground_truth, metrics, predictions
 from prep.evaluation.protocol import FLOOR, Protocol
 from prep.fields import Array, Size
 from prep.geometry import resample
@@ -17,7 +17,7 @@ EDGES = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4, 1e5)
 
 @dataclass(frozen=True)
 class Score:
-    """`sums` has a row for each range between `EDGES`. `raised` counts the predictions that were below `FLOOR`."""
+    """One image's score. `sums` has a row for each range between `EDGES`. `raised` counts values below `FLOOR`."""
 
     size: Size
     given: Size
@@ -60,7 +60,7 @@ class Scorer:
         stretch: Array | float = 1.0
         if self.converts:
             rows, columns = (index + part.start for index, part in zip(valid.nonzero(), window, strict=True))
-            length = truth.ray_length(sample, self.store.camera_model, rows, columns)
+            length = ground_truth.ray_length(sample, self.store.camera_model, rows, columns)
             stretch = 1 / length if self.protocol.ray else length
         # A shift belongs to the kind of depth that was predicted, so the fit is made there.
         predicted = self.protocol.aligned(predicted, true / stretch, source) * stretch

@@ -30,7 +30,7 @@ def _read(file: Location) -> list[str]:
         raise PrepError(f"Cannot use --ids {file}: {error}.") from None
 
 
-def listed(store: Store, ids: Location | Sequence[str], published: PublishedProtocol | None) -> list[str]:
+def listed_ids(store: Store, ids: Location | Sequence[str], published: PublishedProtocol | None) -> list[str]:
     """The ids of a file or a list, each once."""
     name = f"--ids {ids}" if isinstance(ids, str | os.PathLike) else "`ids`"
     wanted = sorted(set(_read(ids) if isinstance(ids, str | os.PathLike) else ids))

@@ -12,13 +12,13 @@ import numpy as np
 
 from prep.errors import PrepError
 from prep.evaluation import predictions as files
-from prep.evaluation.truth import no_samples
+from prep.evaluation.ground_truth import no_samples_error
 from prep.fields import Array
 from prep.geometry import epipolar
 from prep.store.reader import Store
 
-AGREEMENT = 1.0  # pixels from the calibrated lines
-FEWEST = 15  # with fewer matches, OpenCV runs LMedS when asked for RANSAC
+INLIER_PIXELS = 1.0  # pixels from the calibrated lines
+MIN_MATCHES = 15  # with fewer matches, OpenCV runs LMedS when asked for RANSAC
 _COLUMNS = [(norm, score) for norm in epipolar.NORMS for score in ("epi_abs", "epi_sqr")]
 
 
@@ -45,14 +45,15 @@ ESTIMATORS: dict[str, Callable[[Array], Array | None]] = {
 
 def agreeing(fundamental: Array, matches: Array) -> Array:
     """The matches that scores use: those that the true F bears out."""
-    return np.asarray(matches[epipolar.distances(fundamental, matches) <= AGREEMENT])
+    return np.asarray(matches[epipolar.distances(fundamental, matches) <= INLIER_PIXELS])
 
 
 @dataclass(frozen=True)
 class StereoReport:
-    """`scores` has, for each method, a row for each pair: the pixel distance, then `_COLUMNS`.
+    """The result of scoring fundamental matrices.
 
-    `etr` marks the pairs whose true F has that normalisation.
+    `scores` has, for each method, a row for each pair: the pixel distance, then `_COLUMNS`. `etr` marks the pairs whose
+    true F has that normalisation.
     """
 
     scores: dict[str, Array]
@@ -65,7 +66,7 @@ class StereoReport:
         return [float(column.mean()) if column.size else math.nan for column in (pixels, *chosen)]
 
     def to_json(self) -> dict[str, Any]:
-        """A score that is undefined or infinite is None."""
+        """The mean scores by method. One that is undefined or infinite is None."""
         methods: dict[str, Any] = {}
         for method in self.scores:
             pixels, *means = (mean if math.isfinite(mean) else None for mean in self._means(method))
@@ -73,11 +74,11 @@ class StereoReport:
             for (norm, score), mean in zip(_COLUMNS, means, strict=True):
                 methods[method].setdefault(norm, {})[score] = mean
         counts = {"pairs": len(self.etr), "etr_pairs": int(self.etr.sum()), "left_out": self.left_out}
-        return counts | {"agreement": AGREEMENT, "methods": methods}
+        return counts | {"agreement": INLIER_PIXELS, "methods": methods}
 
     def __str__(self) -> str:
         lines = [
-            f"{len(self.etr):,} pairs. Estimators get all matches; scores use those within {AGREEMENT:g} px of the "
+            f"{len(self.etr):,} pairs. Estimators get all matches; scores use those within {INLIER_PIXELS:g} px of the "
             "calibrated lines.",
             "Means over each pair's matches, then over pairs. Lower is better.",
             "",
@@ -127,7 +128,7 @@ def evaluate(
             raise PrepError(f"{len(unknown):,} of the ids are not in {where}, such as {unknown[0]!r}. Correct them.")
         chosen = sorted(set(ids))
     if not (stereo := {store.ids[position] for position in store.positions(split, ["fundamental"])}):
-        raise no_samples(store, split, ["fundamental"], "--split")
+        raise no_samples_error(store, split, ["fundamental"], "--split")
     pairs = [id for id in chosen if id in stereo]
     predicted = {}
     if predictions:
@@ -138,7 +139,7 @@ def evaluate(
     for id in pairs:
         sample = store.read(id, ["fundamental", "matches"])
         truth, matches = sample["fundamental"], sample.get("matches", ())
-        if len(matches) < FEWEST or not len(scored := agreeing(truth, matches)):
+        if len(matches) < MIN_MATCHES or not len(scored := agreeing(truth, matches)):
             continue
         found = {name: f for name, estimate in ESTIMATORS.items() if (f := estimate(matches)) is not None}
         if len(found) < len(ESTIMATORS):
@@ -149,8 +150,8 @@ def evaluate(
         etr.append(epipolar.has_etr(truth))
     if not etr:
         raise PrepError(
-            f"None of the {len(chosen):,} chosen samples of {store.location} has F and {FEWEST} matches to estimate "
-            "it from. Choose another --split, or build the store with its calibration and more --keypoints."
+            f"None of the {len(chosen):,} chosen samples of {store.location} has F and {MIN_MATCHES} matches to "
+            "estimate it from. Choose another --split, or build the store with its calibration and more --keypoints."
         )
     return StereoReport(
         {method: np.array(scores) for method, scores in rows.items()}, np.array(etr), len(chosen) - len(etr)

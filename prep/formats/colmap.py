@@ -29,7 +29,7 @@ class View(NamedTuple):
 
 
 def cameras(data: bytes) -> dict[str, CameraRecord]:
-    """cameras.txt, by camera id."""
+    """Read cameras.txt, by camera id."""
     found = {}
     for line, row in text.rows(data):
         if len(row) < 2 or row[1] not in _COEFFICIENTS:
@@ -40,7 +40,7 @@ def cameras(data: bytes) -> dict[str, CameraRecord]:
 
 
 def views(data: bytes) -> dict[str, View]:
-    """images.txt, by image name. A pose's line is told by its name, as the keypoint line after it may be empty."""
+    """Read images.txt, by image name. A pose's line is told by its name, as its line of keypoints may be empty."""
     found = {}
     for line, content in text.lines(data):
         if _IMAGE_NAME.search(content[-5:]):

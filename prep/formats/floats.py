@@ -41,8 +41,8 @@ def pfm(data: bytes) -> Array:
     return _exactly(body, (height, width), order + "f4")[::-1].astype(np.float32)
 
 
-def dump(data: bytes, size: Size) -> Array:
-    """Little-endian float32 rows with no header."""
+def headerless(data: bytes, size: Size) -> Array:
+    """A map from little-endian float32 rows with no header."""
     return _exactly(data, size)
 
 

@@ -102,7 +102,7 @@ def _jpeg(data: bytes, **options: int) -> Array:
 
 
 def colour(data: bytes) -> Array:
-    """Three channels at the file's own precision, 8 or 16 bits. Grey is repeated and alpha dropped."""
+    """Decode to three channels at the file's own precision, 8 or 16 bits. Grey is repeated and alpha dropped."""
     if data.startswith(_JPEG):
         return _jpeg(data)
     if not data.startswith(_PNG):
@@ -113,13 +113,13 @@ def colour(data: bytes) -> Array:
 
 
 def rgb(data: bytes) -> Array:
-    """8-bit RGB."""
+    """Decode to 8-bit RGB."""
     pixels = colour(data)
     return pixels if pixels.dtype == np.uint8 else ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
 
 
-def kept(data: bytes) -> Array:
-    """The file itself, as `rgb_file`, once it has been seen to decode to its end."""
+def checked_file(data: bytes) -> Array:
+    """Check that an image decodes to its end, and return the file's own bytes, for `rgb_file`."""
     if data.startswith(_JPEG):
         _jpeg(data, **_EIGHTH)
     else:

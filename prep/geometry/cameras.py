@@ -22,7 +22,7 @@ def _is_last_row(values: Array) -> bool:
 
 
 def checked(k: Array) -> Array:
-    """Intrinsics that were read from a file."""
+    """Check a matrix of intrinsics that was read from a file, and return it as float64."""
     triangular = k.shape == (3, 3) and _is_last_row(np.array([k[1, 0], *k[2]]))
     if not triangular or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0:
         raise Damaged("not a matrix of intrinsics", str(k.tolist())[:120])
@@ -63,7 +63,7 @@ def pose(rotation: Array, position: Sequence[float] | Array) -> Array:
 
 
 def rigid(matrix: Array) -> Array:
-    """A rotation and a translation that were read from a file, as 3x4 or 4x4."""
+    """Check that a 3x4 or 4x4 matrix from a file is a rotation and a translation, and return it as 4x4."""
     if matrix.shape in ((3, 4), (4, 4)) and np.isfinite(matrix).all() and _is_last_row(matrix[3:]):
         rotation = matrix[:3, :3]
         if np.abs(product(rotation, rotation.T) - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0:
@@ -78,7 +78,7 @@ def inverted(matrix: Array) -> Array:
     return pose(rotation, -product(rotation, matrix[:3, 3:])[:, 0])
 
 
-def unit(quaternion: Sequence[float]) -> list[float]:
+def _unit_quaternion(quaternion: Sequence[float]) -> list[float]:
     length = math.sqrt(math.fsum(part * part for part in quaternion))
     if not 0.9 < length < 1.1:
         raise Damaged("quaternion is not of unit length", f"{length:g}")
@@ -86,7 +86,7 @@ def unit(quaternion: Sequence[float]) -> list[float]:
 
 
 def from_quaternion(wxyz: Sequence[float]) -> Array:
-    w, x, y, z = unit(wxyz)
+    w, x, y, z = _unit_quaternion(wxyz)
     return np.array(
         [
             [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
@@ -98,7 +98,7 @@ def from_quaternion(wxyz: Sequence[float]) -> Array:
 
 def slerp(first: Sequence[float], second: Sequence[float], share: float) -> list[float]:
     """The rotation `share` of the way between two quaternions, the short way round."""
-    a, b = unit(first), unit(second)
+    a, b = _unit_quaternion(first), _unit_quaternion(second)
     cosine = math.fsum(p * q for p, q in zip(a, b, strict=True))
     angle = math.acos(min(abs(cosine), 1.0))
     wa, wb = (math.sin(s * angle) / math.sin(angle) if angle > 1e-6 else s for s in (1 - share, share))
@@ -110,8 +110,8 @@ def _sin_cos(radians: float) -> tuple[float, float]:
     return round(math.sin(radians), 13), round(math.cos(radians), 13)
 
 
-def looking(heading: float, pitch: float, roll: float) -> Array:
-    """Camera to east-north-up, from radians.
+def from_heading(heading: float, pitch: float, roll: float) -> Array:
+    """The rotation from camera to east-north-up, from angles in radians.
 
     Heading runs clockwise from north and pitch upward. Roll turns the camera counter-clockwise, seen from behind.
     """
@@ -120,7 +120,7 @@ def looking(heading: float, pitch: float, roll: float) -> Array:
     return np.stack([cr * right + sr * up, sr * right - cr * up, np.array([sh * cp, ch * cp, sp])], axis=1)
 
 
-def on_earth(latitude: float, longitude: float, height: float, rotation: Array) -> Array:
+def ecef_pose(latitude: float, longitude: float, height: float, rotation: Array) -> Array:
     """An Earth-centred (WGS84) pose, from degrees, metres and a camera to east-north-up rotation."""
     (sa, ca), (so, co) = _sin_cos(math.radians(latitude)), _sin_cos(math.radians(longitude))
     local = np.array([[-so, -sa * co, ca * co], [co, -sa * so, ca * so], [0, ca, sa]])

@@ -20,7 +20,7 @@ def _turned(photo: Array, orientation: int) -> Array:
     return photo if flip is None else cv2.flip(photo, flip)
 
 
-def _crosswise(a: Array, b: Array) -> bool:
+def _portrait_and_landscape(a: Array, b: Array) -> bool:
     low, high = sorted(image.shape[1] / image.shape[0] for image in (a, b))
     return bool(low < 1 / _NEARLY_SQUARE and high > _NEARLY_SQUARE)
 
@@ -36,7 +36,7 @@ def _sky_roughness(photo: Array, sky: Array) -> float:
 def upright(photo: Array, orientation: int, sky: Array) -> Array:
     """The photo, turned by its EXIF tag unless the map's shape or sky shows that the tag is stale."""
     choices = [_turned(photo, orientation), photo] if 2 <= orientation <= 8 else [photo]
-    choices = [choice for choice in choices if not _crosswise(choice, sky)]
+    choices = [choice for choice in choices if not _portrait_and_landscape(choice, sky)]
     if not choices:
         sizes = f"photo {photo.shape[1]}x{photo.shape[0]}, depth {sky.shape[1]}x{sky.shape[0]}"
         raise Damaged("one of photo and depth is portrait and the other landscape", sizes)

@@ -36,7 +36,7 @@ def _longest_chains(edges: Iterable[Edge]) -> dict[Point, int]:
     return lengths
 
 
-def ranked(pairs: Array, size: Size) -> tuple[Array, int]:
+def rank_map(pairs: Array, size: Size) -> tuple[Array, int]:
     """The map of `pairs`, and how many of them it leaves out because they lie on a cycle.
 
     A point's value is its place along the longest chain through it: 0 with nothing nearer, 1 with nothing farther.

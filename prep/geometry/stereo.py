@@ -36,7 +36,7 @@ class Rig:
 
     @classmethod
     def rectified(cls, left: Array, right: Array) -> "Rig":
-        """From two 3x4 projection matrices K [I | t]."""
+        """The rig of two 3x4 projection matrices K [I | t]."""
         (k1, t1), (k2, t2) = _split(left), _split(right)
         return cls(k1, k2, cameras.pose(np.eye(3), t2 - t1))
 

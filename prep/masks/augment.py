@@ -10,7 +10,7 @@ import numpy as np
 
 from prep.fields import Array
 from prep.geometry import resample
-from prep.masks.labelled import UNLABELLED, Labelled
+from prep.masks.labelled import UNLABELLED, LabelledPhoto
 
 SIDE = 336
 _LONG_SIDES = (380, 740)  # around the size at which photos are predicted
@@ -20,35 +20,35 @@ _ALPINE_REPEATS = 7
 _LAND_REPEATS = 4
 
 
-class Views:
+class Augmenter:
     """An endless source of square crops. Photos of mountains and snow, which are rare, come up more often."""
 
-    def __init__(self, photos: Sequence[Labelled], classes: Sequence[str], seed: int) -> None:
+    def __init__(self, photos: Sequence[LabelledPhoto], classes: Sequence[str], seed: int) -> None:
         self._photos, self._random = photos, np.random.default_rng(seed)
         self._label = {name: index for index, name in enumerate(classes)}
-        alpine = np.array([self._where(photo.labels, *_ALPINE).mean() for photo in photos])
-        land = np.array([self._where(photo.labels, *_LAND).mean() for photo in photos])
+        alpine = np.array([self._mask(photo.labels, *_ALPINE).mean() for photo in photos])
+        land = np.array([self._mask(photo.labels, *_LAND).mean() for photo in photos])
         odds = 1 + _ALPINE_REPEATS * np.minimum(1, 8 * alpine) + _LAND_REPEATS * np.minimum(1, 4 * land)
         self._odds = odds / odds.sum()
         self._queue: list[int] = []
         self._ranges = [
             photo
             for photo in photos
-            if self._where(photo.labels, "mountain").mean() > 0.15 and self._where(photo.labels, "sky").mean() > 0.1
+            if self._mask(photo.labels, "mountain").mean() > 0.15 and self._mask(photo.labels, "sky").mean() > 0.1
         ]
         self._skies = [patch for photo in photos if (patch := self._cloudy_patch(photo)) is not None]
         self._things = {name: self._cutouts(name) for name in ("object", "building", "tree")}
         # Most objects are cars and cattle. Those that stand upright are mostly people, who matter more on a mountain.
         self._things["object"] += 3 * [each for each in self._things["object"] if len(each[1]) > 1.7 * len(each[1].T)]
 
-    def draw(self) -> Labelled:
+    def draw(self) -> LabelledPhoto:
         if not self._queue:
             # Evenly spaced picks, so that every photo is seen as often as its odds say, with none left to chance.
             count = int(np.ceil(1 / self._odds.min()))
             picks = np.searchsorted(self._odds.cumsum(), (np.arange(count) + self._random.random()) / count)
             self._queue = self._random.permutation(np.minimum(picks, len(self._photos) - 1)).tolist()
         rgb, labels = self._crop(self._photos[self._queue.pop()])
-        alpine = self._where(labels, *_ALPINE).mean() > 0.1
+        alpine = self._mask(labels, *_ALPINE).mean() > 0.1
         if self._chance(0.35):
             self._backdrop(rgb, labels)
         elif self._chance(0.3):
@@ -57,12 +57,12 @@ class Views:
             self._clouds(rgb, labels)
         if self._chance(0.5 if alpine else 0.2):
             for _ in range(self._random.integers(1, 7)):
-                self._thing(rgb, labels)
+                self._paste_on_land(rgb, labels)
         if alpine and self._chance(0.15):
             self._village(rgb, labels)
         if alpine and self._chance(0.2):
             self._poles(rgb, labels)
-        return Labelled(self._exposed(rgb), labels)
+        return LabelledPhoto(self._colour_jitter(rgb), labels)
 
     def _chance(self, probability: float) -> bool:
         return self._random.random() < probability
@@ -70,14 +70,14 @@ class Views:
     def _scale(self, low: float, high: float) -> float:
         return float(np.exp(self._random.uniform(np.log(low), np.log(high))))
 
-    def _where(self, labels: Array, *names: str) -> Array:
+    def _mask(self, labels: Array, *names: str) -> Array:
         wanted = np.zeros(256, bool)
         wanted[[self._label[name] for name in names if name in self._label]] = True
         return wanted[labels]
 
-    def _cloudy_patch(self, photo: Labelled) -> Array | None:
+    def _cloudy_patch(self, photo: LabelledPhoto) -> Array | None:
         """The rows at the top of a photo that are all sky, if they are pale and have some texture."""
-        rows = int(np.append(self._where(photo.labels, "sky")[3:].mean(axis=1) > 0.95, False).argmin())
+        rows = int(np.append(self._mask(photo.labels, "sky")[3:].mean(axis=1) > 0.95, False).argmin())
         patch = photo.rgb[3 : 3 + rows, 4:-4]
         if not 24 <= rows < len(photo.rgb) - 3 or not patch.size:
             return None
@@ -88,7 +88,7 @@ class Views:
         """Regions of a class with their outlines. Objects that the frame cuts would be pasted as odd fragments."""
         found = []
         for photo in self._photos:
-            _, regions, boxes, _ = cv2.connectedComponentsWithStats(self._where(photo.labels, name).view(np.uint8))
+            _, regions, boxes, _ = cv2.connectedComponentsWithStats(self._mask(photo.labels, name).view(np.uint8))
             for index, (x, y, width, height, area) in enumerate(boxes[1:], 1):
                 cut = sum((x < 2, y < 2, x + width > regions.shape[1] - 2))
                 if area > 500 and area > 0.35 * width * height and width < 2.5 * height and cut <= (name == "building"):
@@ -96,7 +96,7 @@ class Views:
                     found.append((photo.rgb[box], regions[box] == index))
         return found
 
-    def _crop(self, photo: Labelled) -> tuple[Array, Array]:
+    def _crop(self, photo: LabelledPhoto) -> tuple[Array, Array]:
         scale = self._scale(*_LONG_SIDES) / max(photo.labels.shape)
         height, width = (max(SIDE, round(side * scale * self._scale(0.9, 1.1))) for side in photo.labels.shape)
         y, x = self._random.integers(height - SIDE + 1), self._random.integers(width - SIDE + 1)
@@ -106,7 +106,7 @@ class Views:
 
     def _haze(self, rgb: Array, labels: Array) -> None:
         """Fade mountains toward the colour of the sky just above them."""
-        sky, far = self._where(labels, "sky"), self._where(labels, "mountain")
+        sky, far = self._mask(labels, "sky"), self._mask(labels, "mountain")
         horizon = sky & cv2.dilate(far.view(np.uint8), np.ones((31, 1), np.uint8)).view(bool)
         if horizon.any():
             air = rgb[horizon].mean(axis=0) * (1 - self._random.random() * np.array([0.25, 0.15, 0.03]))
@@ -129,7 +129,7 @@ class Views:
 
     def _backdrop(self, rgb: Array, labels: Array) -> None:
         """Replace the sky by another photo's, with its mountains shrunk to a range just above the old skyline."""
-        sky = self._where(labels, "sky")
+        sky = self._mask(labels, "sky")
         if not self._ranges or sky.mean() < 0.08:
             return
         source = self._ranges[self._random.integers(len(self._ranges))]
@@ -138,9 +138,9 @@ class Views:
         far_rgb, far_labels = resample.smooth(source.rgb, size), resample.nearest(source.labels, size)
         # The outermost pixels are often a scanner's border, and unlabelled.
         far_rgb, far_labels = far_rgb[2:-2, 3:-3], far_labels[2:-2, 3:-3]
-        ridge = np.median(self._where(far_labels, "sky").sum(axis=0))
+        ridge = np.median(self._mask(far_labels, "sky").sum(axis=0))
         top = round(np.percentile(sky.sum(axis=0), 75) - self._scale(10, 90) - ridge)
-        if top > 0 and self._where(far_labels[0], "sky").mean() < 0.9:
+        if top > 0 and self._mask(far_labels[0], "sky").mean() < 0.9:
             return
         # Mirrored sideways to fill the width. Above and below, the first and last rows are stretched.
         rows = np.arange(SIDE) - top
@@ -148,7 +148,7 @@ class Views:
         grid = np.ix_(rows.clip(0, len(far_rgb) - 1), columns[:SIDE])
         far, below, far_labels = far_rgb[grid].astype(np.float32), rows >= len(far_rgb), far_labels[grid]
         far[rows < 0], far_labels[rows < 0] = cv2.blur(far[:1], (61, 1)), self._label["sky"]
-        land = ~self._where(far_labels, "sky") & (far_labels != UNLABELLED)
+        land = ~self._mask(far_labels, "sky") & (far_labels != UNLABELLED)
         if land.any() and self._chance(0.5):
             # The photo keeps its own sky and clouds, so that only the range itself tells that there is one.
             far, far_labels[land] = self._snowcaps(rgb, far, land), self._label["mountain"]
@@ -168,14 +168,14 @@ class Views:
         return np.asarray((total - total.mean()) / total.std())
 
     def _clouds(self, rgb: Array, labels: Array) -> None:
-        """A bank of cloud in front of the mountains. It is labelled sky, and its thin fringe not at all."""
-        mountain = self._where(labels, "mountain")
+        """Draw a bank of cloud in front of the mountains. It is labelled sky, and its thin fringe not at all."""
+        mountain = self._mask(labels, "mountain")
         if "sky" not in self._label or mountain.mean() < 0.1:
             return
         level = self._random.choice(np.nonzero(mountain)[0])
         bank = np.square((np.arange(SIDE, dtype=np.float32)[:, None] - level) / self._scale(25, 110))
         density = self._noise(self._scale(1, 2.5)) + self._random.uniform(0.2, 1.3) - bank
-        behind = self._where(labels, "mountain", "sky") | (labels == UNLABELLED)
+        behind = self._mask(labels, "mountain", "sky") | (labels == UNLABELLED)
         alpha = np.clip(density / self._scale(0.3, 1.3), 0, 1) * cv2.blur(behind.astype(np.float32), (5, 5))
         if self._skies and self._chance(0.5):
             patch = self._skies[self._random.integers(len(self._skies))]
@@ -191,10 +191,10 @@ class Views:
         labels[alpha > 0.35] = UNLABELLED
         labels[alpha > 0.65] = self._label["sky"]
 
-    def _thing(self, rgb: Array, labels: Array) -> None:
-        """A small object, hut or tree, standing on land."""
+    def _paste_on_land(self, rgb: Array, labels: Array) -> None:
+        """Paste a small object, hut or tree, standing on land."""
         name = self._random.choice(("object", "building", "tree"), p=(0.7, 0.2, 0.1))
-        land = np.flatnonzero(self._where(labels, *_LAND))
+        land = np.flatnonzero(self._mask(labels, *_LAND))
         if not self._things[name] or not land.size:
             return
         height = self._scale(*{"object": (9, 60), "building": (12, 70), "tree": (40, 140)}[name])
@@ -202,8 +202,8 @@ class Views:
         self._paste(rgb, labels, name, int(height), foot, centre, self._random.uniform(0.4, 1.1))
 
     def _village(self, rgb: Array, labels: Array) -> None:
-        """Houses of a few pixels each, crowded together as in a valley seen from above."""
-        land = self._where(labels, *_LAND, "tree")
+        """Paste houses of a few pixels each, crowded together as in a valley seen from above."""
+        land = self._mask(labels, *_LAND, "tree")
         if not self._things["building"] or not land.any():
             return
         middle = divmod(int(self._random.choice(np.flatnonzero(land), 3).max()), SIDE)
@@ -226,8 +226,8 @@ class Views:
         labels[box][alpha > 0.3] = self._label[name]
 
     def _poles(self, rgb: Array, labels: Array) -> None:
-        """A row of posts, sometimes with a rail: a fence, piste markers or a lift."""
-        land = np.flatnonzero(self._where(labels, *_LAND))
+        """Draw a row of posts, sometimes with a rail: a fence, piste markers or a lift."""
+        land = np.flatnonzero(self._mask(labels, *_LAND))
         if "object" not in self._label or not land.size:
             return
         foot, left = divmod(int(self._random.choice(land, 3).max()), SIDE)
@@ -242,8 +242,8 @@ class Views:
         rgb += drawn[..., None] / np.float32(255) * (colour - rgb)
         labels[cv2.dilate(drawn, np.ones((3, 3), np.uint8)) > 100] = self._label["object"]
 
-    def _exposed(self, rgb: Array) -> Array:
-        """As another camera would have taken it, which also hides the seams of what was pasted."""
+    def _colour_jitter(self, rgb: Array) -> Array:
+        """Vary colour, exposure and sharpness, as another camera would. It also hides the seams of what was pasted."""
         grey = rgb.mean(axis=2, keepdims=True)
         rgb = grey + (0 if self._chance(0.03) else self._scale(0.7, 1.4)) * (rgb - grey)
         gain = self._scale(0.75, 1.2) * self._random.uniform(0.94, 1.06, 3).astype(np.float32)

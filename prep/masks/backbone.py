@@ -33,7 +33,7 @@ def _locate() -> Path:
 
 
 def fetch_backbone() -> bytes:
-    """The exact file that every head is fitted on."""
+    """Read the backbone's file, downloading it if need be, and check that it is the one that heads are fitted on."""
     path = _locate()
     try:
         data = path.read_bytes()

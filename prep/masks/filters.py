@@ -29,7 +29,10 @@ _GUIDE_NOISE = 0.03
 
 @dataclass(frozen=True)
 class TerrainMask:
-    """`sky_agreement` runs from 0 to 1, and is None without enough skyline. With `pose_wrong`, `terrain` is empty."""
+    """One photo's mask, which is empty if `pose_wrong`.
+
+    `sky_agreement` runs from 0 to 1, and is None without enough skyline.
+    """
 
     terrain: Array
     sky_agreement: float | None
@@ -56,7 +59,7 @@ def _scores(
     return wanted / total, hiding / total
 
 
-def _refined(score: Array, photo: Array) -> Array:
+def _guided_filter(score: Array, photo: Array) -> Array:
     """`score` on the photo's grid, with its edges moved onto the photo's: a guided filter (He, Sun and Tang)."""
     grey = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY)
     size, coarse = resample.size_of(grey), resample.fitted(resample.size_of(grey), _MARGIN_SIDE)
@@ -77,7 +80,7 @@ def _jumps(metres: Array) -> Array:
 
 
 def _clear_of(edges: Array, margin: float, far: Array | None) -> Array:
-    """More than `margin` from `edges`. A far band too thin for that loses only a sixth of its width on each side."""
+    """The pixels over `margin` from `edges`. A thinner far band loses only a sixth of its width on each side."""
     distance = cv2.distanceTransform((~edges).view(np.uint8), cv2.DIST_L2, 3)
     clear: Array = distance > margin
     if far is not None and far.any():
@@ -112,7 +115,9 @@ def terrain(
     agreement, faint = None, None
     if sky is not None and "sky" in class_names:
         small = resample.smooth(photo, resample.fitted(size, skyline.SIDE))
-        seen_sky, seen_land = (_refined(_total(probabilities, class_names, of), small) for of in (["sky"], _SURFACES))
+        seen_sky, seen_land = (
+            _guided_filter(_total(probabilities, class_names, of), small) for of in (["sky"], _SURFACES)
+        )
         agreement = skyline.agreement(seen_sky, seen_land, sky, metres)
         if agreement is not None and agreement < skyline.WRONG_BELOW:
             return TerrainMask(np.zeros(full, bool), agreement, True)
@@ -121,7 +126,7 @@ def terrain(
             faint = haze.faint_ranges(small, resample.nearest(depth, seen_sky.shape), pale)
 
     coarse, hiding = _scores(probabilities, class_names, settings.classes, depth)
-    score, hiding = _refined(coarse, photo), resample.bilinear(hiding, size)
+    score, hiding = _guided_filter(coarse, photo), resample.bilinear(hiding, size)
     accepted = score > settings.threshold
     if faint is not None:
         accepted |= resample.nearest(faint, size)

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from prep.errors import PrepError
 from prep.masks import labelled, network, quality, weights
-from prep.masks.augment import SIDE, Views
+from prep.masks.augment import SIDE, Augmenter
 from prep.masks.backbone import fetch_backbone
-from prep.masks.labelled import Labelled
-from prep.masks.predict import Predictor, usable
+from prep.masks.labelled import LabelledPhoto
+from prep.masks.predict import Predictor, checked_device
 
 STEPS = 1200
 _BATCH = 16
@@ -28,7 +28,7 @@ _SMALL = 0.01  # share of a view below which a class gains no more weight
 
 
 def _encode(
-    views: Views, count: int, backbone: bytes, device: torch.device, say: Callable[[str], None]
+    views: Augmenter, count: int, backbone: bytes, device: torch.device, say: Callable[[str], None]
 ) -> tuple[Tensor, Tensor]:
     """Features (N, h, w, C) and labels (N, H, W) of `count` views."""
     dtype = network.fast_dtype(device)
@@ -92,7 +92,7 @@ def _train(
 
 
 def _check_writable(out: Path) -> None:
-    """Before training, so that a mistyped path does not cost the run."""
+    """Check before training that the head can be written, so that a mistyped path does not cost the run."""
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -126,12 +126,12 @@ def fit(
     device: str = "cpu",
     say: Callable[[str], None] = lambda text: None,
 ) -> dict[str, float]:
-    """Train on train/ and extra/, write the head to `out`, and return `quality.figures` on val/, if there is one."""
+    """Train on train/ and extra/, write the head to `out`, and return `quality.measure` on val/, if there is one."""
     if steps < 1 or seed < 0:
         raise PrepError(f"--steps must be at least 1 and --seed at least 0, not {steps} and {seed}.")
-    processor = usable(device)
+    processor = checked_device(device)
     classes = labelled.class_names(folder)
-    photos: list[Labelled] = labelled.read(folder / "train", len(classes))
+    photos: list[LabelledPhoto] = labelled.read(folder / "train", len(classes))
     photos += labelled.read(folder / "extra", len(classes), optional=True)
     val = labelled.read(folder / "val", len(classes), optional=True)
     if all((photo.labels == labelled.UNLABELLED).all() for photo in photos):
@@ -139,11 +139,11 @@ def fit(
     _check_writable(out)
     say(f"Training on {len(photos)} photos of {len(classes)} classes")
     count = min(math.ceil(steps * _VIEWS_PER_STEP), _MOST_VIEWS)
-    features, labels = _encode(Views(photos, classes, seed), count, fetch_backbone(), processor, say)
+    features, labels = _encode(Augmenter(photos, classes, seed), count, fetch_backbone(), processor, say)
     torch.manual_seed(seed)
     _save(_train(features, labels, classes, steps, processor, say), classes, out)
     if not val:
         return {}
     say(f"Scoring on {len(val)} photos")
     predictor = Predictor(weights.fetch(str(out.resolve())), device)
-    return quality.figures(val, predictor.predict([predictor.prepare(photo.rgb) for photo in val]), classes)
+    return quality.measure(val, predictor.predict([predictor.prepare(photo.rgb) for photo in val]), classes)

@@ -18,7 +18,7 @@ LAYOUT = "classes.txt, train/images/<id>.jpg and train/labels/<id>.png; extra/ a
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledPhoto:
     rgb: Array
     labels: Array
 
@@ -43,7 +43,7 @@ def _decoded(path: Path, decode: Callable[[bytes], Array]) -> Array:
         raise PrepError(f"Cannot read {path}: {cause}. Replace it, or remove the photo.") from None
 
 
-def _pair(photo: Path, label: Path, classes: int) -> Labelled:
+def _pair(photo: Path, label: Path, classes: int) -> LabelledPhoto:
     if not label.is_file():
         raise PrepError(f"{photo} has no labels. Add {label}, or remove the photo.")
     rgb, labels = _decoded(photo, images.rgb), _decoded(label, images.labels)
@@ -57,11 +57,11 @@ def _pair(photo: Path, label: Path, classes: int) -> Labelled:
             f"Name that class, or mark its pixels {UNLABELLED}, for unlabelled."
         )
     size = resample.fitted(resample.size_of(rgb), _LONGEST)
-    return Labelled(resample.smooth(rgb, size), resample.nearest(labels, size).astype(np.uint8))
+    return LabelledPhoto(resample.smooth(rgb, size), resample.nearest(labels, size).astype(np.uint8))
 
 
-def read(part: Path, classes: int, *, optional: bool = False) -> list[Labelled]:
-    """One of train/, extra/ and val/, in order of name."""
+def read(part: Path, classes: int, *, optional: bool = False) -> list[LabelledPhoto]:
+    """Read the photos of train/, extra/ or val/, in order of name."""
     if optional and not part.exists():
         return []
     photos = sorted(path for path in part.glob("images/[!.]*") if path.suffix.lower() in _PHOTOS)

@@ -117,7 +117,7 @@ class Head(nn.Module):
         return logits
 
 
-def _stock(state: Mapping[str, Tensor], classes: int) -> DeepLabV3:
+def _torchvision_model(state: Mapping[str, Tensor], classes: int) -> DeepLabV3:
     """Builds whichever of torchvision's three DeepLabv3 models has these layers."""
     if "backbone.layer3.22.conv1.weight" in state:
         make = segmentation.deeplabv3_resnet101
@@ -131,7 +131,7 @@ def _stock(state: Mapping[str, Tensor], classes: int) -> DeepLabV3:
 def trained_part(name: str, state: Mapping[str, Tensor], classes: int, head: bool) -> nn.Module:
     """Builds a head, or a whole torchvision model, in which every tensor comes from `state`."""
     with torch.device("meta"):
-        module: nn.Module = Head(classes) if head else _stock(state, classes)
+        module: nn.Module = Head(classes) if head else _torchvision_model(state, classes)
     try:
         module.load_state_dict(dict(state), assign=True)
     except RuntimeError as error:

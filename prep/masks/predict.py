@@ -18,14 +18,14 @@ LONG_SIDE = 518
 _GPU_BATCH = 32
 
 
-def usable(device: str) -> torch.device:
+def checked_device(device: str) -> torch.device:
     if (chosen := torch.device(device)).type == "cuda":
         gpus.check(gpus.problem(device))
     return chosen
 
 
 def _out_of_memory(error: RuntimeError) -> bool:
-    """cuBLAS and cuDNN allocate for themselves, and fail in words of their own."""
+    """Whether an error means that memory ran out. cuBLAS and cuDNN say so in words of their own."""
     return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|_ALLOC\\w*_FAILED", str(error)))
 
 
@@ -36,7 +36,7 @@ class Predictor:
     """
 
     def __init__(self, weights: Weights, device: str, *, float32: bool = False) -> None:
-        self.device, self.classes = usable(device), weights.classes
+        self.device, self.classes = checked_device(device), weights.classes
         self.dtype = torch.float32 if float32 else network.fast_dtype(self.device)
         # A CPU is already busy with one photo, and more would only spill out of its cache.
         self.batch = _GPU_BATCH if self.device.type == "cuda" else 1
@@ -46,7 +46,7 @@ class Predictor:
         except RuntimeError as error:
             if not _out_of_memory(error):
                 raise
-            raise self._full() from None
+            raise self._no_memory_error() from None
 
     @staticmethod
     def prepare(rgb: Array) -> Array:
@@ -70,7 +70,7 @@ class Predictor:
                     if not _out_of_memory(error):
                         raise
                     if len(chosen) == 1:
-                        raise self._full() from None
+                        raise self._no_memory_error() from None
                     self.batch = len(chosen) // 2
                 else:
                     del waiting[: len(chosen)]
@@ -86,5 +86,5 @@ class Predictor:
             raise PrepError(f"The network gives NaN in {self.dtype}. Its weights are damaged: choose other --weights.")
         return probabilities
 
-    def _full(self) -> PrepError:
+    def _no_memory_error(self) -> PrepError:
         return PrepError(f"{self.device} has too little free memory for one photo. Free some, or leave out --gpu.")

@@ -7,15 +7,18 @@ import numpy as np
 from prep.fields import Array
 from prep.geometry import resample
 from prep.masks import filters
-from prep.masks.labelled import Labelled
+from prep.masks.labelled import LabelledPhoto
 from prep.masks.settings import Settings
 
 TERRAIN = ("mountain", "snow", "ground")
 OBSTACLES = ("building", "object")
 
 
-def figures(
-    photos: Sequence[Labelled], probabilities: Sequence[Array], classes: Sequence[str], settings: Settings | None = None
+def measure(
+    photos: Sequence[LabelledPhoto],
+    probabilities: Sequence[Array],
+    classes: Sequence[str],
+    settings: Settings | None = None,
 ) -> dict[str, float]:
     """Shares of pixels, pooled over the photos: "accuracy" of the likeliest class, and "kept <class>" by the mask.
 

@@ -11,8 +11,9 @@ MAX_MARGIN = 64
 
 @dataclass(frozen=True)
 class Settings:
-    """`threshold` is the probability that `classes` must exceed together, once each other class is weighted by harm.
+    """The options that turn class probabilities into a mask.
 
+    `threshold` is the probability that `classes` must exceed together, once each other class is weighted by harm.
     `margin` is in pixels of a map whose longer side is 512, and scales with the map, as the network's errors do.
     """
 

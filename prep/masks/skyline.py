@@ -20,7 +20,7 @@ _ENOUGH_COLUMNS = 0.15
 
 
 def _tolerance(distance: Array, side: int) -> Array:
-    """In pixels, for a skyline `distance` metres away."""
+    """How many pixels a skyline may be off, if it is `distance` metres away."""
     return np.asarray(side * np.minimum(_LEAST_TOLERANCE + _MISPLACED / distance.clip(min=1), _MOST_TOLERANCE))
 
 

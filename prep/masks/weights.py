@@ -25,7 +25,7 @@ _CHOICES = "Give `voc`, a head from `prep fit-masks`, or a torchvision DeepLabv3
 
 @dataclass(frozen=True)
 class Weights:
-    """`tensors` is a safetensors file: a head for `backbone`, or a whole torchvision model where that is None."""
+    """A network's weights. `tensors` is a safetensors file: a head for `backbone`, or without one a whole model."""
 
     name: str
     digest: str

@@ -1,1 +1,1 @@
-"""What people read: progress, summaries and pages of pictures."""
+"""What people read: the list of recipes and stores, and pages of pictures."""

@@ -45,7 +45,7 @@ def card(id: str, details: str, warning: str, body: str) -> str:
 
 
 def histogram(counts: Mapping[str, int], metric: bool) -> str:
-    """`counts` is the manifest's: by each bin's lower edge."""
+    """A bar chart of depth. `counts` is the manifest's: by each bin's lower edge."""
     by_edge = {float(edge): count for edge, count in counts.items()}
     if not by_edge:
         return ""
@@ -73,7 +73,7 @@ def check_destination(path: Path) -> None:
 
 
 def write(path: Path, title: str, sections: Mapping[str, str]) -> None:
-    """`sections` are markup, by their headings."""
+    """Write a page. `sections` are markup, by their headings."""
     style = (resources.files(__package__) / "page.css").read_text()
     stops = ",".join(f"rgb{tuple(colour)}" for colour in PALETTE[::17].tolist())
     links = "".join(f'<a href="#s{number}">{escape(name)}</a>' for number, name in enumerate(sections))

@@ -47,7 +47,9 @@ def check_ids(store: Store, ids: Sequence[str]) -> None:
 
 def _section(store: Store, ids: Sequence[str], brief: bool) -> str:
     manifest = Manifest.in_store(store.folder, suspects.COLUMNS.__contains__)
-    shown = dict.fromkeys(ids, "") or suspects.chosen(with_status(manifest.table, "ok"), *((1, 1) if brief else (3, 6)))
+    shown = dict.fromkeys(ids, "") or suspects.samples_to_show(
+        with_status(manifest.table, "ok"), *((1, 1) if brief else (3, 6))
+    )
     measured, metric = manifest.summary.depth_statistics, bool(store.depth and store.depth.unit == "metres")
     facts = markup.text("pre", overview.text(store.location, store.folder))
     chart = markup.histogram(measured.histogram, metric) if measured else ""
@@ -57,14 +59,14 @@ def _section(store: Store, ids: Sequence[str], brief: bool) -> str:
 
 
 def show(path: Path, stores: Sequence[Store], ids: Sequence[str] = ()) -> None:
-    """One page for the stores, with fewer samples of each if there are several."""
+    """Write one page for the stores, with fewer samples of each if there are several."""
     names = [Path(store.location).name for store in stores]
     names = names if len(set(names)) == len(names) else [store.location for store in stores]
     sections = {name: _section(store, ids, len(stores) > 1) for name, store in zip(names, stores, strict=True)}
     markup.write(path, "prep show", sections)
 
 
-def _where(before: dict[str, Any], after: dict[str, Any], fields: Collection[str]) -> list[Panel]:
+def _changed_pixels(before: dict[str, Any], after: dict[str, Any], fields: Collection[str]) -> list[Panel]:
     """The pixels that differ, which two pictures side by side may not show."""
     if "rgb" not in after:
         return []
@@ -80,7 +82,7 @@ def _changed(stores: Sequence[Store], id: str, fields: list[str], causes: list[s
     rows, ends = [], pictures.span(*zip(stores, samples, strict=True))
     for label, store, sample in zip(("Before", "After"), stores, samples, strict=True):
         drawn = [panel for panel in pictures.panels(store, sample, ends) if panel.field in ("rgb", *fields)]
-        drawn += _where(samples[0], sample, fields) if label == "After" else []
+        drawn += _changed_pixels(samples[0], sample, fields) if label == "After" else []
         numbers = (
             f"{name} = {sample[name].round(6).tolist()}"
             for name in fields
@@ -93,7 +95,7 @@ def _changed(stores: Sequence[Store], id: str, fields: list[str], causes: list[s
 
 
 def diff(path: Path, difference: Difference, stores: Sequence[Store]) -> None:
-    """`stores` are the one before and the one after, or none."""
+    """Write the page of a difference. `stores` are the one before and the one after, or none."""
     parts = [markup.text("pre", "\n".join(changes.lines(difference)))]
     if stores:
         groups = [group for group in difference.changed if group.fields][:_MOST_CHANGED]

@@ -9,11 +9,11 @@ from prep.store.tables import column
 COLUMNS = ("id", "status", "depth_pixels", "valid_pixels", "sky_pixels", "clipped_pixels", "sky_agreement")
 
 
-def chosen(held: pa.Table, each: int, ordinary: int) -> dict[str, str]:
-    """Ids, with the reason for showing each. `held` is the manifest's table of the written samples."""
+def samples_to_show(written: pa.Table, each: int, ordinary: int) -> dict[str, str]:
+    """Ids, with the reason for showing each. `written` is the manifest's table of the written samples."""
 
     def values(name: str) -> Array:
-        return np.asarray(column(held, name).to_numpy(), float)
+        return np.asarray(column(written, name).to_numpy(), float)
 
     # Sky is no fault, so it counts neither way.
     ground = np.maximum(values("depth_pixels") - np.nan_to_num(values("sky_pixels")), 1)
@@ -29,6 +29,6 @@ def chosen(held: pa.Table, each: int, ordinary: int) -> dict[str, str]:
         for row in np.argsort(-badness, kind="stable")[:each].tolist():
             if badness[row] > 0:
                 reasons.setdefault(row, []).append(reason.format(shown[row]))
-    others = np.setdiff1d(np.arange(len(held)), list(reasons))
+    others = np.setdiff1d(np.arange(len(written)), list(reasons))
     spread = others[np.linspace(0, len(others) - 1, min(ordinary, len(others))).astype(int)]
-    return {held["id"][row].as_py(): ". ".join(reasons.get(row, [])) for row in [*reasons, *spread.tolist()]}
+    return {written["id"][row].as_py(): ". ".join(reasons.get(row, [])) for row in [*reasons, *spread.tolist()]}

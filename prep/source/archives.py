@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from prep.errors import Damaged
-from prep.source import kinds, listing
+from prep.source import detect, listing
 from prep.source.file import File, Zipped
 from prep.source.scratch import Scratch, UnpackBudget
 
@@ -33,7 +33,7 @@ class InnerArchive(NamedTuple):
 
 def _members(archive: File, kind: str) -> list[Any]:
     """Name, size, offset, ZIP record and kind of each member of a ZIP or tar, as values that an index can keep."""
-    archive, sniff, rows = archive.on_disk(), kinds.Sniffer(), []
+    archive, sniff, rows = archive.on_disk(), detect.Sniffer(), []
     base = archive.start()
     with archive.open() as stream:
         members = list((listing.zip_members if kind == "zip" else listing.tar_members)(stream))
@@ -53,7 +53,7 @@ def contents(
     Raises `Damaged` if this archive cannot be read. An inner one that cannot, which the user cannot move out of the
     way, is given as `Unread`. `shown` is the archive's path in messages.
     """
-    if kind == kinds.OTHER:
+    if kind == detect.OTHER:
         raise listing.MustUnpack("not a ZIP, 7z or tar archive in one piece")
     if level > _MOST_LEVELS:
         raise listing.MustUnpack(f"packed more than {_MOST_LEVELS} times over")
@@ -62,7 +62,7 @@ def contents(
     if kind not in ("zip", "tar"):
         plain = scratch.unpacked(archive, kind, shown, budget)
         assert plain.copy
-        inner = plain.copy.cached("kind", lambda: kinds.kind_of(plain, ".tar") or "tar")
+        inner = plain.copy.cached("kind", lambda: detect.kind_of(plain, ".tar") or "tar")
         yield from contents(plain, inner, shown, scratch, budget, level + (inner != "tar"))
         return
     copy = archive.copy
@@ -78,7 +78,7 @@ def contents(
             yield Unread(f"{shown}/{name}", "a link to an archive that is read under its own name")
         elif inner:
             opened.add(offset)
-            folder = kinds.SUFFIX.sub("", name)
+            folder = detect.SUFFIX.sub("", name)
             try:
                 budget.spend(size)
                 for found in list(contents(file, inner, f"{shown}/{name}", scratch, budget, level + 1)):

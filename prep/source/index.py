@@ -14,7 +14,7 @@ _FORMAT = 1
 
 
 def key_of(*parts: object) -> str:
-    """A name for these facts that gives no path away."""
+    """Hash these values into a key, which gives no path away."""
     return xxhash.xxh3_128_hexdigest(os.fsencode(" ".join(map(str, parts))))
 
 

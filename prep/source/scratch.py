@@ -17,7 +17,7 @@ from typing import IO, Any, TypeVar
 import filelock
 
 from prep.errors import Damaged, PrepError
-from prep.source import kinds
+from prep.source import detect
 from prep.source.file import BLOCK, File
 from prep.source.index import SourceIndex, key_of
 from prep.source.listing import BROKEN, MustUnpack
@@ -231,11 +231,11 @@ def _least_size(gzip: IO[bytes], packed: int) -> int:
 
 
 def _decompress(packed: IO[bytes], kind: str, out: IO[bytes], budget: UnpackBudget) -> None:
-    with kinds.DECOMPRESSORS[kind](packed) as stream:
+    with detect.DECOMPRESSORS[kind](packed) as stream:
         while True:
             try:
                 block = stream.read(BLOCK)
-            except kinds.DECOMPRESSION_ERRORS as error:
+            except detect.DECOMPRESSION_ERRORS as error:
                 raise Damaged(BROKEN, str(error)) from None
             if not block:
                 return

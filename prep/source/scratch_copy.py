@@ -11,7 +11,7 @@ _MOST_CACHED = 1 << 27
 
 
 class ScratchCopy:
-    """The file `path`, which `write` makes from the archive `origin`.
+    """An unpacked copy: the file `path`, which `write` makes from the archive `origin`.
 
     `cache` holds what planning has asked of this copy, in this run or an earlier one: its size, its members, and the
     lists that the recipe read. So a rerun plans without unpacking. Workers get None for a copy, and find the file.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from prep.errors import Damaged, PrepError
 from prep.locations import Location, absolute, change_token, is_url, remote
-from prep.source import archives, kinds
+from prep.source import archives, detect
 from prep.source.archives import JUNK_FILES, InnerArchive, Unread
 from prep.source.file import File, conflict_error
 from prep.source.listing import MustUnpack
@@ -72,7 +72,7 @@ class Source:
 
     def __init__(self, roots: Sequence[Location], scratch: Scratch, unused: str = "") -> None:
         self.roots = list(dict.fromkeys(map(absolute, roots)))
-        self._scratch, self._unused, self._sniff = scratch, unused, kinds.Sniffer()
+        self._scratch, self._unused, self._sniff = scratch, unused, detect.Sniffer()
         # A folder's loose files are kept as bare names, and only those that a recipe asks for are ever stat-ed.
         self._loose: dict[str, list[str]] = defaultdict(list)
         self._packed: dict[str, list[File]] = defaultdict(list)
@@ -100,7 +100,9 @@ class Source:
             self._walk(root, root.count("/"), frozenset())
         else:
             (folder, name), file = os.path.split(root), _loose("", root)
-            if self._is_plain(file, kinds.kind_of(file, name) if os.path.isfile(root) else None, root.count("/"), True):
+            if self._is_plain(
+                file, detect.kind_of(file, name) if os.path.isfile(root) else None, root.count("/"), True
+            ):
                 self._loose[self._folder(folder, root.count("/"))].append(name)
 
     def _enter_remote(self, url: str) -> None:
@@ -132,7 +134,7 @@ class Source:
                     below += [] if _STORE.search(entry.name) else [entry.path]
                 elif not entry.is_file():
                     self._unread.add(Unread(entry.path, archives.DEAD_LINK))
-                elif kinds.is_data(entry.name) or self._is_plain_loose(entry.name, entry.path, above):
+                elif detect.is_data(entry.name) or self._is_plain_loose(entry.name, entry.path, above):
                     names.append(entry.name)
         for path in sorted(below):
             self._walk(path, above, visited | {real})
@@ -142,7 +144,7 @@ class Source:
             file = _loose("", path)
             return self._is_plain(file, self._sniff(name, file), above, False)
         except (PermissionError, FileNotFoundError) as error:
-            if kinds.SUFFIX.search(name):
+            if detect.SUFFIX.search(name):
                 raise
             self._unread.add(Unread(path, str(error.strerror).lower()))
             return True
@@ -154,12 +156,12 @@ class Source:
     def _is_plain(self, file: File, kind: str | None, above: int, given: bool) -> bool:
         """Note the file if it is an archive, and say whether a recipe may also ask for the file itself."""
         name = posixpath.basename(file.path)
-        named = bool(kinds.SUFFIX.search(name))
+        named = bool(detect.SUFFIX.search(name))
         if kind and self._unused and re.fullmatch(self._unused, name, re.IGNORECASE):
             self._unread.add(Unread(file.path, "the recipe does not use it"))
         elif kind:
             # Under another suffix, such as .part, it may be a download that was given up.
-            required = given or (kind != kinds.OTHER and (named or "." not in name))
+            required = given or (kind != detect.OTHER and (named or "." not in name))
             earlier = self._archives.get(file.path, _Archive(file, kind, above, required))
             self._archives[file.path] = _Archive(file, kind, min(above, earlier.above), required or earlier.required)
         return not named
@@ -177,7 +179,7 @@ class Source:
     def _open_archives(self) -> None:
         waiting, self._archives = [archive for _, archive in sorted(self._archives.items())], {}
         for (file, _, above, _), found in zip(waiting, self._scratch.in_threads(self._contents, waiting), strict=True):
-            top, folders = kinds.SUFFIX.sub("", file.path), set[str]()
+            top, folders = detect.SUFFIX.sub("", file.path), set[str]()
             for member in found:
                 if isinstance(member, Unread):
                     self._unread.add(member)

@@ -8,7 +8,7 @@ import torch
 
 from prep import kinds
 from prep.errors import PrepError
-from prep.evaluation import truth
+from prep.evaluation import ground_truth
 from prep.fields import Array, Window
 from prep.kinds import Frame, Transform
 from prep.locations import Location
@@ -65,12 +65,14 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise PrepError(f"{store.location} holds no `{unknown[0]}`. Choose from {', '.join(store.fields)}.")
         self.positions = store.positions(split, needed)
         if not self.positions.size:
-            raise truth.no_samples(store, split, needed, "`split`")
+            raise ground_truth.no_samples_error(store, split, needed, "`split`")
 
         self._types = store.types
         self._metres = "depth" in fields and depth == "metres"
         self._from_ray = self._metres and self._check_metres()
-        self._mask = truth.depth_mask(store, self.positions, "masks=False") if "depth" in fields and masks else None
+        self._mask = (
+            ground_truth.depth_mask(store, self.positions, "masks=False") if "depth" in fields and masks else None
+        )
         read = {*self._sources.values(), *filter(None, [self._mask])}
         companions = {kinds.of(self._types[name]).moves_with for name in read if self.transforms} - {""}
         read |= {name for name, field in self._types.items() if field.kind in companions}
@@ -82,7 +84,7 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         meaning, location = self.store.depth, self.store.location
         if not meaning or meaning.unit != "metres":
             raise PrepError(f'{location} has relative depth, in a unit of each scene\'s own. Use depth="stored".')
-        if meaning.kind == "ray" and (which := truth.lacking(self.store, self.positions, "intrinsics")):
+        if meaning.kind == "ray" and (which := ground_truth.describe_missing(self.store, self.positions, "intrinsics")):
             raise PrepError(
                 f"{location} holds ray distance, and has no camera to turn it into z-depth for {which}. "
                 'Use depth="stored", or leave those samples out with having=["intrinsics"].'
@@ -125,5 +127,5 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         if self._from_ray:
             rows, columns = np.ogrid[window or (slice(frame.size[0]), slice(frame.size[1]))]
             camera = self.store.read(position, ("intrinsics", "distortion"))
-            arrays["depth"] /= truth.ray_length(camera, frame.camera_model, rows, columns)
+            arrays["depth"] /= ground_truth.ray_length(camera, frame.camera_model, rows, columns)
         return arrays

@@ -16,29 +16,29 @@ from prep.errors import PrepError
 _SMALLEST = 1e-12
 
 
-def _channelled(values: Tensor) -> Tensor:
+def _with_channels(values: Tensor) -> Tensor:
     return values[:, None] if values.ndim == 3 else values
 
 
-def _precise(values: Tensor) -> Tensor:
-    """Half precision overflows in sums over pixels, and ends at 65 km."""
+def _at_least_float32(values: Tensor) -> Tensor:
+    """Promote half precision, which overflows in sums over pixels, and ends at 65 km."""
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def _maps(prediction: Tensor, target: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The three with a channel axis each. Broadcasting would turn a wrong shape into a wrong loss."""
+    """Give all three a channel axis, and check their shapes. Broadcasting would turn a wrong one into a wrong loss."""
     shapes = [tuple(values.shape) for values in (prediction, target, valid)]
-    prediction, target, valid = map(_channelled, (prediction, target, valid))
+    prediction, target, valid = map(_with_channels, (prediction, target, valid))
     if prediction.ndim != 4 or prediction.shape != target.shape or valid.shape != target[:, :1].shape:
         raise PrepError(
             "Prediction {}, target {} and mask {} do not fit together. Give the first two as (batch, channels, "
             "height, width), and the mask as (batch, height, width).".format(*shapes)
         )
-    return _precise(prediction), _precise(target), valid.bool()
+    return _at_least_float32(prediction), _at_least_float32(target), valid.bool()
 
 
 def _mean(values: Tensor, valid: Tensor) -> Tensor:
-    """`values` must be zero outside `valid`."""
+    """The mean over `valid` of `values`, which must be zero elsewhere."""
     return values.sum() / valid.sum().clamp(min=1)
 
 
@@ -73,12 +73,12 @@ def l2(prediction: Tensor, target: Tensor, valid: Tensor) -> Tensor:
 
 
 def cross_entropy(prediction: Tensor, target: Tensor, valid: Tensor) -> Tensor:
-    """From one channel of logits for each label: for segmentation and instances."""
+    """The mean cross-entropy, from one channel of logits for each label: for segmentation and instances."""
     _, target, valid = _maps(prediction[:, :1], target, valid)
     labels = target.where(valid, 0).long()[:, 0]
     if (largest := int(labels.max())) >= prediction.shape[1]:
         raise PrepError(f"The label {largest} needs {largest + 1} channels of logits, not {prediction.shape[1]}.")
-    each = functional.cross_entropy(_precise(prediction).where(valid, 0), labels, reduction="none")
+    each = functional.cross_entropy(_at_least_float32(prediction).where(valid, 0), labels, reduction="none")
     return _mean(each.where(valid[:, 0], 0), valid)
 
 
@@ -87,7 +87,7 @@ def pairs(prediction: Tensor, target: Tensor, valid: Tensor) -> Tensor:
 
     `target` is (batch, pairs, 5) and `valid` (batch, pairs). The prediction grows with distance, as log depth does.
     """
-    scores, valid = _precise(_channelled(prediction)), valid.bool()
+    scores, valid = _at_least_float32(_with_channels(prediction)), valid.bool()
     if scores.ndim != 4 or scores.shape[1] != 1 or target.shape != (len(scores), *valid.shape[1:], 5):
         raise PrepError(
             f"Prediction {tuple(prediction.shape)} and pairs {tuple(target.shape)} do not fit together. "

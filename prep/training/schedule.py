@@ -34,6 +34,6 @@ def apportioned(turns: int, weights: Sequence[Fraction]) -> list[int]:
 
 
 def alternated(steps: int, first: Sequence[Fraction], second: Sequence[Fraction]) -> list[int]:
-    """The same for two groups of weights that take turns, unless one is empty."""
+    """How many of the first `steps` go to each weight of two groups, which take turns unless one is empty."""
     later = steps // 2 if first and second else 0 if first else steps
     return apportioned(steps - later, first) + apportioned(later, second)

@@ -38,7 +38,7 @@ class Stream:
     per_epoch: int
 
 
-def _meaning(stream: Stream, stage: Stage) -> str:
+def _describe_target(stream: Stream, stage: Stage) -> str:
     """Says in words what a stream's targets are. Targets may share a head only where this is equal."""
     store = stream.dataset.store
     if stream.modality == "segmentation":
@@ -53,7 +53,7 @@ def _meaning(stream: Stream, stage: Stage) -> str:
     return f"{kind} on a {curve.name} curve from {curve.near:g} to {curve.far:g}"
 
 
-def _by_area(instances: Tensor, most: int) -> Tensor:
+def _numbered_by_area(instances: Tensor, most: int) -> Tensor:
     """Numbers the `most` largest objects from 1, by falling area. A dataset's own numbers cannot be learnt."""
     ids, places, areas = np.unique(instances.numpy(), return_inverse=True, return_counts=True)
     ranks = np.argsort(np.argsort(np.where(ids == 0, 0, -areas), kind="stable")) + 1
@@ -73,7 +73,7 @@ class OpenStage:
         groups = [[stream for stream in streams if (stream.modality in _DEPTHS) is first] for first in (True, False)]
         self.streams = groups[0] + groups[1]
         self._weights = [[stream.weight for stream in group] for group in groups]
-        self._check_meanings()
+        self._check_targets_agree()
         self.steps = stage.steps or bisect_left(range(1 << 62), True, key=self._has_finished_epochs)
 
     def _stream(self, number: int, source: StageStore, modality: str, store: Store) -> Stream:
@@ -109,11 +109,11 @@ class OpenStage:
         pool = (number,) if source.share else (number, modality)
         return Stream(source, modality, dataset, Fraction(str(source.weight)) / siblings, pool, per_epoch)
 
-    def _check_meanings(self) -> None:
+    def _check_targets_agree(self) -> None:
         first: dict[str, Stream] = {}
         for stream in self.streams:
             other = first.setdefault(stream.modality, stream)
-            if (a := _meaning(other, self.stage)) != (b := _meaning(stream, self.stage)):
+            if (a := _describe_target(other, self.stage)) != (b := _describe_target(stream, self.stage)):
                 remedy = 'Set depth = "metres", or put' if stream.modality == "depth" else "Put"
                 raise PrepError(
                     f"`{stream.modality}` is {a} in {other.source.name}, but {b} in {stream.source.name}. "
@@ -142,7 +142,7 @@ class OpenStage:
             sample = stream.dataset.read(index, np.random.default_rng([self._seed, step, slot]))
             target, valid = sample[field], sample[mask_name(field)]
             if field == "instances":
-                target = _by_area(target, self.stage.max_instances)
+                target = _numbered_by_area(target, self.stage.max_instances)
                 valid = target > 0
             samples.append({"id": sample["id"], "input": sample["rgb"], field: target, mask_name(field): valid})
         batch = collate(samples)

@@ -38,7 +38,7 @@ class RotateZoom:
             raise PrepError("RotateZoom needs both cameras. Add `intrinsics` and `intrinsics_right` to the fields.")
         turns = [epipolar.rotation(angles) for angles in np.radians(random.uniform(-1, 1, (2, 3)) * self.degrees)]
         turned = [old[k] @ turn @ np.linalg.inv(old[k]) for (_, k), turn in zip(_VIEWS, turns, strict=True)]
-        zooms = random.uniform(self.zoom[0], self.zoom[1], 2) * max(self._filling(h, frame.size) for h in turned)
+        zooms = random.uniform(self.zoom[0], self.zoom[1], 2) * max(self._zoom_to_fill(h, frame.size) for h in turned)
         new, homographies = {}, []
         for (photo, k), homography, zoom in zip(_VIEWS, turned, zooms, strict=True):
             enlarge = cameras.intrinsics(zoom, zoom, (1 - zoom) * (width - 1) / 2, (1 - zoom) * (height - 1) / 2)
@@ -59,7 +59,7 @@ class RotateZoom:
             new["pose"] = old["pose"] @ left.T
         return frame.but(new)
 
-    def _filling(self, homography: Array, size: Size) -> float:
+    def _zoom_to_fill(self, homography: Array, size: Size) -> float:
         """The least zoom about the middle, from 1, at which every pixel comes from inside the old frame."""
         x, y = size[1] - 1, size[0] - 1
         edges = np.array([[1, 0, 0], [-1, 0, x], [0, 1, 0], [0, -1, y]]) @ np.linalg.inv(homography)

@@ -132,12 +132,12 @@ def _forget_edited(modules: Mapping[str, Module]) -> None:
 
 
 def prepare(recipe_file: Path) -> None:
-    """Before a recipe's file is run, make its imports give the present text of the user's modules."""
+    """Make the imports of a recipe's file give the present text of the user's modules. Call it before running it."""
     _forget_edited(imports.closure(imports.imports_of(recipe_file)))
 
 
 def use(expected: Mapping[str, str]) -> None:
-    """On a worker, which may have outlived an edit: run the same text of the user's modules as the client has."""
+    """Make a worker run the same text of the user's modules as the client has. It may have outlived an edit."""
     modules = {name: Module(file, []) for name in expected if (file := imports.file_of(name))}
     for name, digest in digests(modules).items():
         if digest != expected[name]:

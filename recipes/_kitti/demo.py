@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from prep.demo import files
-from prep.demo.camera import Camera, times, turn
+from prep.demo.camera import Camera, matmul, turn
 from prep.demo.job import Job, split_of
-from prep.demo.noise import speckle
+from prep.demo.noise import white_noise
 from prep.demo.render import render
 from prep.demo.scenes import Scene, street
 from prep.fields import Array
@@ -46,7 +46,7 @@ def lens_of(job: Job, day: str) -> Camera:
     """The rectified camera of a day, at the job's size."""
     height, width = job.size
     real = DAYS[day]
-    size = (height * real.size[0] // FULL_SIZE[0], width * real.size[1] // FULL_SIZE[1]) if job.assorted else job.size
+    size = (height * real.size[0] // FULL_SIZE[0], width * real.size[1] // FULL_SIZE[1]) if job.varied else job.size
     resized = real.resized(size)
     # Rectified pixels are square, and the file has seven digits.
     focal = round(resized.fx, 3)
@@ -68,11 +68,11 @@ def calibration_file(job: Job, day: str) -> bytes:
             "S": sensor.size[::-1],
             "K": sensor.intrinsics,
             "D": (random(-0.37, -0.36), random(0.18, 0.2), 0.001, 0.0005, -0.06),
-            "R": times(rectify[camera].T, rectify[0]),
-            "T": times(rectify[camera].T, shift),
+            "R": matmul(rectify[camera].T, rectify[0]),
+            "T": matmul(rectify[camera].T, shift),
             "S_rect": (width, height),
             "R_rect": rectify[camera],
-            "P_rect": np.column_stack([lens.intrinsics, times(lens.intrinsics, shift)]),
+            "P_rect": np.column_stack([lens.intrinsics, matmul(lens.intrinsics, shift)]),
         }
         rows += [f"{key}_0{camera}: {files.numbers(values, '.6e')}" for key, values in entries.items()]
     return files.lines(rows)
@@ -100,5 +100,5 @@ def start_drives(job: Job, frames: range, cameras: range) -> Iterator[Drive]:
 def laser_hits(depth: Array, seed: int) -> Array:
     """Where merged laser scans land: in lines, from a little above the horizon, and no farther than 85 m."""
     rows = np.arange(depth.shape[0])[:, None]
-    hit: Array = (speckle(depth.shape, seed) < 0.18 + 0.25 * (rows % 2)) & (rows > len(rows) // 3) & (depth < 85)
+    hit: Array = (white_noise(depth.shape, seed) < 0.18 + 0.25 * (rows % 2)) & (rows > len(rows) // 3) & (depth < 85)
     return hit

@@ -73,12 +73,12 @@ class Diw(Recipe):
         listing, relations = files.data
         if not relations:
             raise Damaged("path without a relation", file=listing)
-        photo, size = files.read("photo", lambda data: (images.kept(data), images.size(data)))
+        photo, size = files.read("photo", lambda data: (images.checked_file(data), images.size(data)))
         try:
             pairs = annotations.pairs(relations, size)
         except Damaged as error:
             raise Damaged(error.reason, f"{error.detail}, in {listing}", files.name("photo")) from None
-        ranks, contradictions = ordinal.ranked(pairs, size)
+        ranks, contradictions = ordinal.rank_map(pairs, size)
         files.count("relations", len(pairs))
         files.count("relations that contradict each other", contradictions)
         return {"rgb_file": photo, "pairs": pairs, "ordinal": ranks}

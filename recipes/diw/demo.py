@@ -20,7 +20,7 @@ def write(job: Job) -> None:
         for frame in range(job.frames):
             number, (photo, depth) = index * job.frames + frame, snapshot(job, scene, index, frame)
             path = f"DIW_{folder}/{scene.random.below(16**40):040x}.thumb"
-            job.write(path, files.picture(photo, *THUMBS.get(number % 12 * job.assorted, ("JPEG", "RGB"))))
+            job.write(path, files.picture(photo, *THUMBS.get(number % 12 * job.varied, ("JPEG", "RGB"))))
             places = [np.argwhere(part) + 1 for part in near_and_far(depth)]
             for _ in range(1 + number % 3):
                 near, far = (part[scene.random.below(len(part))] for part in places)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from prep.demo import files
-from prep.demo.camera import Camera, times
+from prep.demo.camera import Camera, matmul
 from prep.demo.job import Defaults, Job
 from prep.demo.render import eight_bit, render
 from prep.demo.scenes import LIGHTS, garden
@@ -29,7 +29,7 @@ def write(job: Job) -> None:
     lens = Camera.centred(job.size, job.size[1])
     k = lens.intrinsics
     k[:2, 2] += 0.5  # EDEN's 320 and 240 are counted from the first pixel's corner
-    for index, name in job.named(SCENES, "{:04}"):
+    for index, name in job.scene_names(SCENES, "{:04}"):
         plan = garden(job.random(index))
         classes, numbers = plan.classes(CLASSES, SKY_CLASS)
         lights = [list(LIGHTS)[(index + 3 * turn) % len(LIGHTS)] for turn in range(min(job.frames, 2))]
@@ -51,7 +51,7 @@ def write(job: Job) -> None:
                     job.write(f"{path}.png", files.png(image))
                 for variable, values in {
                     "Depth": metres[..., None],
-                    "SurfaceNormal": times(left.rotation.T, normal.T).T,
+                    "SurfaceNormal": matmul(left.rotation.T, normal.T).T,
                     "ForwardFlow": left.flow(depth, following)[0],
                     "Albedo": albedo,
                     "Glossy": shading,

@@ -89,7 +89,7 @@ class Eth3d(Recipe):
         # The dump has no header, and a photo that someone turned upright would have just as many pixels.
         if size != camera.size if camera else height > width:
             raise Damaged("photo has been turned or resized", f"{width}x{height}", files.name("photo"))
-        metres = files.read("depth", lambda data: known(floats.dump(data, size)))
+        metres = files.read("depth", lambda data: known(floats.headerless(data, size)))
         sample = {"rgb": photo, "depth": self.scale.encode(metres)}
         if camera:
             sample |= {"intrinsics": cameras.intrinsics(*camera.pinhole), "distortion": np.array(camera.distortion)}

@@ -5,7 +5,7 @@ import numpy as np
 from prep.demo import files
 from prep.demo.camera import Camera, quaternion, tan_ratio
 from prep.demo.job import Defaults, Job
-from prep.demo.noise import speckle
+from prep.demo.noise import white_noise
 from prep.demo.render import render
 from prep.demo.scenes import garden, room, street
 from prep.fields import Array
@@ -36,14 +36,14 @@ def write(job: Job) -> None:
     lens = Camera(job.size, focal, focal + 0.03, round(width * 0.502, 2), round(height * 0.498, 2), _thin_prism_fisheye)
     # COLMAP has the first pixel's centre at (0.5, 0.5).
     parameters = files.numbers([lens.fx, lens.fy, lens.cx + 0.5, lens.cy + 0.5, *DISTORTION])
-    for index, name in job.named(SCENES, "site{}"):
+    for index, name in job.scene_names(SCENES, "site{}"):
         scene, poses = (street, room, garden)[index % 3](job.random(index)), []
         for frame in range(job.frames):
             camera, image = lens.at(scene.pose(frame / 2)), f"dslr_images/DSC_{286 + frame:04}.JPG"
             photo, depth = render(scene, camera, "photo", "depth")
             for top in range(0, height, 64):
                 band = depth[top : top + 64]
-                band[speckle(band.shape, frame, top) > 0.35] = np.inf
+                band[white_noise(band.shape, frame, top) > 0.35] = np.inf
             job.write(f"{name}/images/{image}", files.picture(photo))
             depth.astype("<f4", copy=False).tofile(job.path(f"{name}/ground_truth_depth/{image}"))
             pose = files.numbers([*quaternion(camera.rotation.T), *camera.extrinsics[:, 3]])

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from prep.demo import files
-from prep.demo.camera import Camera, cos, cylinder, dot, focal_length, sin, times
+from prep.demo.camera import Camera, cos, cylinder, dot, focal_length, matmul, sin
 from prep.demo.job import Defaults, Job, split_of
 from prep.demo.render import eight_bit, render
-from prep.demo.scenes import Scene, bare, mountains
+from prep.demo.scenes import Scene, mountains, terrain_only
 from prep.demo.terrain import VALLEY_FLOOR
 from prep.fields import Array
 
@@ -29,11 +29,11 @@ def _midsummer_sun(hour: int, latitude: float) -> Array:
 
 
 def _write_maps(job: Job, folder: str, scene: Scene, camera: Camera, latitude: float) -> None:
-    distance, normal, cover = render(bare(scene), camera, "distance", "normal", "cover")
+    distance, normal, cover = render(terrain_only(scene), camera, "distance", "normal", "cover")
     land, normal = cover >= 0, np.ascontiguousarray(normal.transpose(2, 0, 1))
     job.write(f"{folder}/distance_crop.pfm.gz", files.gzipped(files.pfm(np.where(land, distance, -1))))
     job.write(f"{folder}/labels_crop.png", files.png(eight_bit(LAND_COVER)[cover]))
-    for frame, vectors in (("World", normal), ("Camera", times(camera.rotation.T, normal))):
+    for frame, vectors in (("World", normal), ("Camera", matmul(camera.rotation.T, normal))):
         job.write(f"{folder}/normals{frame}_crop.png", files.png(np.dstack(list(eight_bit((vectors + 1) / 2 * land)))))
     for hour in range(4, 22):
         lit = eight_bit((0.15 + 0.6 * np.maximum(dot(normal, _midsummer_sun(hour, latitude)), 0)) * land)
@@ -42,7 +42,7 @@ def _write_maps(job: Job, folder: str, scene: Scene, camera: Camera, latitude: f
 
 def _within(view: Camera, frame: Camera) -> Array:
     """The pixels of `view` that the pinhole camera `frame`, at the same place, sees too."""
-    x, y, z = times(times(frame.rotation.T, view.rotation), view.rays())
+    x, y, z = matmul(matmul(frame.rotation.T, view.rotation), view.rays())
     seen: Array = (np.abs(x) * frame.fx < z * frame.size[1] / 2) & (np.abs(y) * frame.fy < z * frame.size[0] / 2)
     return seen
 
@@ -61,7 +61,7 @@ def write(job: Job) -> None:
             view = round(scene.random(0.75, 1.0) * width / max(height, width), 6)
             camera = Camera.centred((height, width), focal_length(width, view)).at(pose)
             _write_maps(job, f"{root}/{name}/pinhole", scene, camera, latitude)
-            larger = job.assorted and number % 4 == 1
+            larger = job.varied and number % 4 == 1
             (photo,) = render(scene, camera.resized((height * 3 // 2, width * 3 // 2)) if larger else camera, "photo")
             extension = ("jpg", "jpeg", "jpg", "jpg", "png")[number % 5]
             job.write(f"{root}/{name}/photo.{extension}", (files.png if extension == "png" else files.picture)(photo))

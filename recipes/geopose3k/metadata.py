@@ -16,8 +16,8 @@ def camera(data: bytes, size: Size) -> tuple[Array, Array]:
         raise Damaged("info.txt has fewer than six lines")
     yaw, pitch, roll = text.numbers(rows[0][1], rows[0][0], 3)
     latitude, longitude, elevation, view = (text.numbers(row, line, 1)[0] for line, row in rows[1:])
-    rotation = cameras.looking(1.5 * math.pi - yaw, pitch, roll)  # yaw 0 faces west, and grows counter-clockwise
-    return cameras.from_field_of_view(view, size), cameras.on_earth(latitude, longitude, elevation, rotation)
+    rotation = cameras.from_heading(1.5 * math.pi - yaw, pitch, roll)  # yaw 0 faces west, and grows counter-clockwise
+    return cameras.from_field_of_view(view, size), cameras.ecef_pose(latitude, longitude, elevation, rotation)
 
 
 def official_splits(lists: dict[str, File]) -> dict[str, str]:

@@ -47,5 +47,5 @@ def write(job: Job) -> None:
             photo, depth = drive.view(frame, camera)
             job.write(f"{drive.folder}/image_0{camera}/data/{frame:010}.png", files.png(photo))
             job.write(f"{maps}/image_0{camera}/{frame:010}.png", files.depth_png(depth, 256, laser_hits(depth, frame)))
-        if job.assorted and drive.split == "val":
+        if job.varied and drive.split == "val":
             _write_selection(job, drive, frames[0])

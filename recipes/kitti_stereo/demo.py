@@ -29,5 +29,5 @@ def write(job: Job) -> None:
             photo, _ = drive.view(frame, camera)
             image = files.grey(photo) if camera < 2 else photo
             job.write(f"{drive.folder}/image_0{camera}/data/{frame:010}.png", files.png(image))
-    if job.assorted:
+    if job.varied:
         _write_stereo_2015(job)

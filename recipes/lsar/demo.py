@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from prep.demo import files
-from prep.demo.camera import Camera, cos, focal_length, sin, times
+from prep.demo.camera import Camera, cos, focal_length, matmul, sin
 from prep.demo.job import Defaults, Job, split_of
 from prep.demo.render import eight_bit, render
-from prep.demo.scenes import bare, mountains
+from prep.demo.scenes import mountains, terrain_only
 from prep.demo.terrain import VALLEY_FLOOR
 from prep.fields import Array
 
@@ -54,7 +54,7 @@ def write(job: Job) -> None:
             height, width = size = job.photo_size(number)
             camera = Camera.centred(size, focal_length(max(size), view)).at(scene.pose(frame))
             (photo,) = render(scene, camera, "photo")
-            albedo, depth = render(bare(scene), camera, "albedo", "depth")
+            albedo, depth = render(terrain_only(scene), camera, "albedo", "depth")
             texture = eight_bit(albedo)
             for suffix, image in {"": photo, "_texture": texture, "_transparent": photo // 2 + texture // 2}.items():
                 job.write(f"{root}/real/{stem}{suffix}.png", files.png(image))
@@ -62,7 +62,7 @@ def write(job: Job) -> None:
             job.write(f"{root}/real/{stem}_texture_depth.txt.gz", files.gzipped(files.lines(rows)))
 
             opengl = replace(
-                camera, rotation=times(axes, camera.rotation) * [1, -1, -1], centre=times(axes, camera.centre)
+                camera, rotation=matmul(axes, camera.rotation) * [1, -1, -1], centre=matmul(axes, camera.centre)
             )
             span = NEAR_METRES - SKY_METRES
             projection = np.diag([2 * camera.fx / width, 2 * camera.fy / height, (NEAR_METRES + SKY_METRES) / span, 0])

@@ -83,7 +83,7 @@ class MegaDepth(Recipe):
             yield Item(f"{scene}/dense{number}/{stem}", scene, split, files)
 
     def convert(self, files: Files) -> Sample:
-        return files.read("depth", self._target) | {"rgb_file": files.read("photo", images.kept)}
+        return files.read("depth", self._target) | {"rgb_file": files.read("photo", images.checked_file)}
 
     def _target(self, data: bytes) -> dict[str, Array]:
         values = hdf5.grid(data, "depth")

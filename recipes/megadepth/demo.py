@@ -15,7 +15,7 @@ SCENES = ("0015", "0022", "0048", "0078", "0012")
 
 def write(job: Job) -> None:
     """Write photos and maps. Every fourth map is ordinal. The others have holes, and a unit of their scene's own."""
-    for index, name in job.named(SCENES, "{:04}"):
+    for index, name in job.scene_names(SCENES, "{:04}"):
         scene = street(job.random(index))
         scale = scene.random(0.9, 1.1)
         for frame in range(job.frames):
@@ -29,7 +29,7 @@ def write(job: Job) -> None:
                 values = np.where(matched, depth * scale, 0)
             dense = f"phoenix/S6/zl548/MegaDepth_v1/{name}/dense{frame // 3 % 2}"
             stem = f"{1000564847 + index * job.frames + frame}_{scene.random.below(16**10):010x}_o"
-            odd = (index, frame) if job.assorted else None
+            odd = (index, frame) if job.varied else None
             if odd == (0, 1):
                 job.write(f"{dense}/imgs/{stem}.png", files.picture(photo, "PNG"))
             else:

@@ -47,7 +47,7 @@ def write(job: Job) -> None:
                 for variable, values in {
                     "images": np.pad(inner, ((border, border), (border, border), (0, 0)), constant_values=255),
                     "depths": depth,
-                    "rawDepths": depth * kinect.measured(depth),
+                    "rawDepths": depth * kinect.has_depth(depth),
                     "labels": classes.astype(np.uint16)[solid],
                     "instances": numbers.astype(np.uint8)[solid],
                 }.items():

@@ -32,7 +32,7 @@ def _undistorted(coefficients: tuple[float, ...], x: Array, y: Array) -> tuple[A
 
 def write(job: Job) -> None:
     real = (f"rgbd_dataset_freiburg{sequence}" for sequence in SEQUENCES)
-    for index, name in job.named(real, "rgbd_dataset_freiburg{1}_room{0}"):
+    for index, name in job.scene_names(real, "rgbd_dataset_freiburg{1}_room{0}"):
         (fx, fy, cx, cy), distortion = CAMERAS[name.split("_")[2]]
         lens = Camera(kinect.SIZE, fx, fy, cx, cy, partial(_undistorted, distortion) if any(distortion) else None)
         scene, epoch = room(job.random(index)), 1341840000 + 1000 * index
@@ -40,7 +40,7 @@ def write(job: Job) -> None:
         for frame in range(job.frames):
             time = round(0.1 + frame / 30, 6)
             photo, depth = render(scene, lens.resized(job.size).at(scene.pose(time)), "photo", "depth")
-            images = {"rgb": files.png(photo), "depth": files.depth_png(depth, 5000, kinect.measured(depth))}
+            images = {"rgb": files.png(photo), "depth": files.depth_png(depth, 5000, kinect.has_depth(depth))}
             for kind, lag in (("rgb", 0), ("depth", scene.random(-0.008, 0.008))):
                 stamp = f"{epoch + time + lag:.6f}"
                 job.write(f"{name}/{kind}/{stamp}.png", images[kind])

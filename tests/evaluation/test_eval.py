@@ -194,7 +194,7 @@ def test_both_forms_of_the_eigen_list_give_its_652_frames(samples):
     Path("short.txt").write_text("\n".join(f"{p.parts[0]}/{p.parts[1]} {int(p.stem)} l" for p in photos))
     assert len(held) == 652
     eigen = Protocol("eigen").published
-    assert selection.listed(held, usual, eigen) == selection.listed(held, "short.txt", eigen) == sorted(held)
+    assert selection.listed_ids(held, usual, eigen) == selection.listed_ids(held, "short.txt", eigen) == sorted(held)
 
 
 def test_a_stereo_store_scores_matrices_or_depth_by_what_is_given(build):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from prep import PrepError
+from prep.evaluation.ground_truth import ray_length
 from prep.evaluation.metrics import Errors, depth_errors, whdr
-from prep.evaluation.truth import ray_length
 from prep.geometry import cameras
 
 

@@ -41,10 +41,10 @@ def test_harmless_bytes_in_and_after_a_jpeg():
     table = JPEG.index(b"\xff\xdb")
     for data in (JPEG + b"trailer", JPEG[:table] + b"\0\0" + JPEG[table:]):
         np.testing.assert_array_equal(images.rgb(data), images.rgb(JPEG))
-        assert images.kept(data).tobytes() == data
+        assert images.checked_file(data).tobytes() == data
 
 
-@pytest.mark.parametrize("read", [images.rgb, images.kept])
+@pytest.mark.parametrize("read", [images.rgb, images.checked_file])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.5, 0.98])
 def test_a_cut_file_is_never_painted_over(read, kind, share):
@@ -52,7 +52,7 @@ def test_a_cut_file_is_never_painted_over(read, kind, share):
         read(KINDS[kind][: int(len(KINDS[kind]) * share)])
 
 
-@pytest.mark.parametrize("read", [images.rgb, images.kept])
+@pytest.mark.parametrize("read", [images.rgb, images.checked_file])
 @pytest.mark.parametrize("padding", [b"", b"\0\0"])
 def test_a_cut_jpeg_with_its_end_mark_restored(read, padding):
     table = JPEG.index(b"\xff\xdb")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from prep import fields
 from prep.geometry import cameras, resample
-from prep.geometry.ordinal import ranked
+from prep.geometry.ordinal import rank_map
 from prep.kinds import Frame
 
 FIELDS = {f.name: f for f in (fields.RGB, fields.DEPTH, fields.FLOW, fields.INTRINSICS, fields.PAIRS, fields.ORDINAL)}
@@ -68,7 +68,7 @@ def test_pairs_stay_apart_and_agree_with_their_map(sizes, random):
     old, new = sizes
     points = np.column_stack(np.unravel_index(random.choice(16, 4, replace=False), (4, 4))) + random.integers(0, 9, 2)
     pairs = np.column_stack([points.reshape(2, 4), [1, -1]]).astype(np.int32)
-    out = Frame({"pairs": pairs, "ordinal": ranked(pairs, old)[0]}, FIELDS, old).resized(new).arrays
-    np.testing.assert_array_equal(out["ordinal"], ranked(out["pairs"], new)[0])
+    out = Frame({"pairs": pairs, "ordinal": rank_map(pairs, old)[0]}, FIELDS, old).resized(new).arrays
+    np.testing.assert_array_equal(out["ordinal"], rank_map(out["pairs"], new)[0])
     assert np.isfinite(out["ordinal"]).sum() == 4
     assert np.abs(out["pairs"][:, :4].reshape(4, 2) - ((points + 0.5) * np.divide(new, old) - 0.5)).max() < 2.5

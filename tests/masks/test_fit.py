@@ -7,8 +7,8 @@ from PIL import Image
 
 from prep.errors import PrepError
 from prep.masks import fit, labelled, quality, weights
-from prep.masks.augment import SIDE, Views
-from prep.masks.labelled import Labelled
+from prep.masks.augment import SIDE, Augmenter
+from prep.masks.labelled import LabelledPhoto
 from prep.masks.settings import Settings
 
 
@@ -70,10 +70,10 @@ def test_steps_must_be_positive(labelled_folder):
 def test_views_label_what_they_paste():
     labels = np.ones((200, 300), np.uint8)
     labels[:60] = 0
-    bare = Labelled(np.array([[200, 210, 230], [90, 90, 90]], np.uint8)[labels], labels)
-    hiker = Labelled(np.zeros((200, 300, 3), np.uint8), np.full((200, 300), 3, np.uint8))
+    bare = LabelledPhoto(np.array([[200, 210, 230], [90, 90, 90]], np.uint8)[labels], labels)
+    hiker = LabelledPhoto(np.zeros((200, 300, 3), np.uint8), np.full((200, 300), 3, np.uint8))
     hiker.rgb[50:150, 100:150], hiker.labels[50:150, 100:150] = (255, 0, 0), 2
-    views = Views([bare, hiker], ("sky", "mountain", "object", "road"), seed=0)
+    views = Augmenter([bare, hiker], ("sky", "mountain", "object", "road"), seed=0)
     alpine = [view for view in (views.draw() for _ in range(60)) if not (view.labels == 3).any()]
     assert len(alpine) > 45
     rgb, labels = np.stack([view.rgb for view in alpine]).astype(int), np.stack([view.labels for view in alpine])
@@ -86,7 +86,7 @@ def test_views_label_what_they_paste():
 @pytest.mark.parametrize("size", [(1, 1), (2, 700), (700, 4), (30, 40)])
 def test_views_cope_with_any_classes_and_sizes(classes, size):
     labels = (np.indices(size)[0] >= size[0] // 2).astype(np.uint8)
-    views = Views([Labelled(np.full((*size, 3), 128, np.uint8), labels)], classes, seed=0)
+    views = Augmenter([LabelledPhoto(np.full((*size, 3), 128, np.uint8), labels)], classes, seed=0)
     for _ in range(12):
         assert np.isin(views.draw().labels, (0, 1, labelled.UNLABELLED)).all()
 
@@ -95,8 +95,8 @@ def test_figures_pool_pixels_and_ignore_unlabelled_ones():
     labels = np.repeat(np.array([0, 0, 0, 1, 255], np.uint8), 20)[:, None].repeat(100, axis=1)
     mountain = np.zeros((100, 100), np.float32)
     mountain[:, :25] = 1
-    photo = Labelled(np.dstack([mountain * 255] * 3).astype(np.uint8), labels)
+    photo = LabelledPhoto(np.dstack([mountain * 255] * 3).astype(np.uint8), labels)
     settings = Settings(("mountain",), margin=0)
-    figures = quality.figures([photo], [np.stack([mountain, 1 - mountain])], ("mountain", "object"), settings)
+    figures = quality.measure([photo], [np.stack([mountain, 1 - mountain])], ("mountain", "object"), settings)
     kept = dict.fromkeys(("kept terrain", "kept mountain", "kept buildings and objects", "kept object"), 0.25)
     assert figures == pytest.approx({"accuracy": 0.375} | kept)

@@ -67,7 +67,7 @@ def test_terrain_is_kept_and_obstacles_are_not(terrain_folder, predictor):
     assert labelled.class_names(terrain_folder) == predictor.classes
     photos = labelled.read(terrain_folder / "val", len(predictor.classes))
     found = predictor.predict([predictor.prepare(photo.rgb) for photo in photos])
-    figures = quality.figures(photos, found, predictor.classes, GEOPOSE)
+    figures = quality.measure(photos, found, predictor.classes, GEOPOSE)
     print({name: round(value, 4) for name, value in figures.items()})
     assert figures["kept terrain"] >= 0.8
     assert figures["kept mountain"] >= 0.8

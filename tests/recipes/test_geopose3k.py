@@ -138,6 +138,6 @@ def test_real_summits_project_onto_their_pixels(samples):
     }
     errors = []
     for place, pixel in summits.values():
-        point = np.linalg.solve(found["pose"], cameras.on_earth(*place, np.eye(3))[:, 3])[:3]
+        point = np.linalg.solve(found["pose"], cameras.ecef_pose(*place, np.eye(3))[:, 3])[:3]
         errors.append((found["intrinsics"] @ point)[:2] / point[2] - pixel)
     assert np.abs(errors).max() < 15 and np.ptp(errors, axis=0).max() < 6

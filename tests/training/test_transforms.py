@@ -94,7 +94,7 @@ def test_each_transform_by_itself_is_exact_on_a_linear_ramp(transform):
 def test_pairs_and_their_sparse_map_stay_on_their_objects(transforms, seed):
     pairs = np.array([[15, 15, 45, 75, 1], [15, 45, 45, 45, -1], [45, 15, 45, 45, -1]], np.int32)
     labels = (np.arange(60)[:, None] // 30 * 3 + np.arange(90) // 30).astype(np.uint16)
-    new = through(transforms, {"pairs": pairs, "ordinal": ordinal.ranked(pairs, SIZE)[0], "instances": labels}, seed)
+    new = through(transforms, {"pairs": pairs, "ordinal": ordinal.rank_map(pairs, SIZE)[0], "instances": labels}, seed)
     found = [(new["instances"][ya, xa], new["instances"][yb, xb], sign) for ya, xa, yb, xb, sign in new["pairs"]]
     assert set(found) <= {(0, 5, 1), (1, 4, -1), (3, 4, -1)}
     assert all(new["ordinal"][ya, xa] - new["ordinal"][yb, xb] == sign for ya, xa, yb, xb, sign in new["pairs"])

@@ -12,7 +12,7 @@ from prep.store.reader import Store
 _ITERATIONS = 50
 
 
-def lacking(store: Store, positions: Array, field: str) -> str | None:
+def describe_missing(store: Store, positions: Array, field: str) -> str | None:
     """Which of the samples at `positions` lack `field`, in words, if any do."""
     missing = np.setdiff1d(positions, store.positions(having=[field]))
     if not missing.size:
@@ -22,7 +22,7 @@ def lacking(store: Store, positions: Array, field: str) -> str | None:
 
 def depth_mask(store: Store, positions: Array, opt_out: str) -> str | None:
     """The mask outside which the store's depth is wrong, if it has one. Every sample at `positions` must hold it."""
-    if (name := store.attributes.depth_mask) and (which := lacking(store, positions, name)):
+    if (name := store.attributes.depth_mask) and (which := describe_missing(store, positions, name)):
         raise PrepError(
             f"{store.location} has no {name} mask for {which}, and its depth is wrong wherever the photo shows "
             f"anything else. Run `prep masks {units.path(store.location)}`, or use every pixel with {opt_out}."
@@ -30,7 +30,7 @@ def depth_mask(store: Store, positions: Array, opt_out: str) -> str | None:
     return name
 
 
-def no_samples(store: Store, split: str | None, having: Sequence[str], option: str) -> PrepError:
+def no_samples_error(store: Store, split: str | None, having: Sequence[str], option: str) -> PrepError:
     others = [name for name in ("train", "val", "test") if store.positions(name, having).size]
     remedy = f"Set {option} to {' or '.join(others)}." if others else "No split has one: ask for fewer fields."
     where = f" in the split {split!r}" if split else ""
