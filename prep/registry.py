@@ -81,6 +81,6 @@ def _defined_in(base: type[T], module: ModuleType, name: str) -> type[T]:
     if len(found) != 1:
         methods = ", ".join(sorted(getattr(base, "__abstractmethods__", ())))
         raise PrepError(f"{name} must define one subclass of {base.__name__} with {methods}. It has {len(found)}.")
-    if "name" not in vars(found[0]):
+    if base is Recipe and "name" not in vars(found[0]):
         found[0].name = Path(name).stem
     return cast(type[T], found[0])

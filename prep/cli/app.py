@@ -43,10 +43,7 @@ def _root(
 
 
 app.add_typer(run.app, name="run")
-app.command(
-    epilog=examples("prep derive nyu teacher.py --gpu", "prep derive nyu --remove teacher"),
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-)(edit.derive)
+app.command(cls=edit.DeriveCommand, epilog=examples("prep derive nyu teacher.py --gpu"))(edit.derive)
 app.command(epilog=examples("prep exclude tum bad.txt", "prep exclude tum bad.txt --undo"))(edit.exclude)
 app.command(epilog=examples("prep masks lsar --gpu"))(masks.masks)
 app.command(epilog=examples("prep fit-masks my-photos --out my-head.safetensors"))(masks.fit_masks)

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import prep
 from prep.cli import options
@@ -10,7 +11,6 @@ from prep.cli import options
 
 @options.on_cluster
 def derive(
-    context: typer.Context,
     store: options.StoreName,
     file: Annotated[str | None, typer.Argument(metavar="[PASS.py]", help="Defines one subclass of prep.Pass.")] = None,
     remove: Annotated[
@@ -22,26 +22,27 @@ def derive(
         bool,
         typer.Option("--overwrite", help="Allow dropping unfinished work, another pass's field or another's manifest."),
     ] = False,
-    **cluster: Any,
+    **more: Any,
 ) -> None:
     """Add the fields of a pass to a store.
 
-    The pass's own options follow its file. Run the same command again to resume, or to take in changed samples.
+    `prep derive STORE PASS.py --help` lists the pass's own options too.
+    Run the same command again to resume, or to take in changed samples.
     """
-    from prep import registry
+    print(prep.derive(store, file, remove=remove, gpu=gpu, manifest=manifest, overwrite=overwrite, **more))
 
-    shared = {"remove": remove, "gpu": gpu, "manifest": manifest, "overwrite": overwrite, **cluster}
-    source = registry.in_file(prep.Pass, file) if file else None  # type: ignore[type-abstract]
-    own: dict[str, Any] = {}
-    if source:
-        own = (
-            options.with_options_of(source, str(file), lambda: None)
-            .make_context(f"prep derive STORE {file}", context.args)
-            .params
-        )
-    if clashes := sorted(own.keys() & {*shared, "store", "source", "function", "like", "reads"}):
-        raise prep.PrepError(f"The option {clashes[0]} is prep's own. Rename that field in {file}.")
-    print(prep.derive(store, source, **shared, **own))
+
+class DeriveCommand(TyperCommand):
+    """Gains the options of the pass whose file is among the arguments."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and (file := next((each for each in args if each.endswith(".py")), None)):
+            from prep import registry
+
+            source = registry.in_file(prep.Pass, file)  # type: ignore[type-abstract]
+            command = options.with_options_of(source, file, derive, {"file": source})
+            self.params, self.callback = command.params, command.callback
+        return super().parse_args(ctx, args)
 
 
 def exclude(

@@ -73,8 +73,11 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
     return signed
 
 
-def with_options_of(owner: type, name: str, function: Callable[..., Any], **settings: Any) -> Any:
-    """A command that calls `function` with its own options, and with those of a recipe or a pass."""
+def with_options_of(owner: type, name: str, function: Callable[..., Any], fixed: Any = (), **settings: Any) -> Any:
+    """A command that calls `function` with its own options, and with those of a recipe or a pass.
+
+    The `fixed` values replace those that were given.
+    """
     from prep import options, units
 
     common, own = inspect.signature(function).parameters, []
@@ -84,5 +87,7 @@ def with_options_of(owner: type, name: str, function: Callable[..., Any], **sett
         annotation = Annotated[setting.type, typer.Option(help=setting.help)]  # type: ignore[name-defined]
         own.append(Parameter(setting.name, Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation))
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, **settings)(_signed(lambda **values: function(**values), [*own, *common.values()]))
+    single.command(name, **settings)(
+        _signed(lambda **values: function(**values | dict(fixed)), [*own, *common.values()])
+    )
     return typer.main.get_command(single)

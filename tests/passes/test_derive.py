@@ -99,6 +99,13 @@ def test_a_killed_pass_resumes(derive, cli):
     assert not list(Path().glob("toy.zarr.prep-derive*"))
 
 
+def test_the_command_knows_the_options_of_the_pass(derive, cli):
+    assert "--gain" in cli("derive", "toy.zarr", "teacher.py", "--help").stdout
+    assert cli("derive", "--gain", 3, "toy.zarr", "teacher.py", "--workers", 0).returncode == 0
+    assert_taught(3)
+    assert "--gain" in cli("derive", "toy.zarr", "teacher.py", "--gian", 3).stderr
+
+
 def test_only_samples_whose_inputs_changed_are_derived_again(derive, run, raw):
     derive()
     (raw / "a/001.depth").write_text("99")

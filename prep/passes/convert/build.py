@@ -38,7 +38,8 @@ def _settings_keys(header: Header, plan: Plan) -> list[str]:
     given = {name: value for name, value in options.items() if value is not None or name == "max_side"}
     rest: list[object] = [header.depth, plan.dataset.tile, plan.dataset.largest]
     if plan.max_side:  # format 1 shrank fields by their names, so those of the user's own may be wrong in it
-        rest += [field for field in plan.layout.fields if field.kind and field.name not in fields.STANDARD]
+        known = fields.STANDARD.keys() - {fields.DISPARITY.name}
+        rest += [field for field in plan.layout.fields if field.kind and field.name not in known]
     texts = (json.dumps(to_json((header.recipe, each, *rest)), sort_keys=True) for each in (usual, options, given))
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
 
