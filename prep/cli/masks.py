@@ -45,18 +45,8 @@ def masks(
     Writes the `terrain` array of a GeoPose3K or LandscapeAR store: true where the photo shows bare terrain.
     """
     model: dict[str, Any] = {"weights": weights, "class_names": _names(class_names), "classes": _names(classes)}
-    print(
-        prep.add_masks(
-            store,
-            **model,
-            threshold=threshold,
-            margin=margin,
-            gpu=gpu,
-            manifest=manifest,
-            overwrite=overwrite,
-            **cluster,
-        )
-    )
+    store_options: dict[str, Any] = {"gpu": gpu, "manifest": manifest, "overwrite": overwrite, **cluster}
+    print(prep.add_masks(store, threshold=threshold, margin=margin, **model, **store_options))
 
 
 def fit_masks(

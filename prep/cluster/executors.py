@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import cloudpickle
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 J = TypeVar("J")
 R = TypeVar("R")
+Task: TypeAlias = Callable[[J, Report], R]
 
 
 class Executor:
@@ -26,21 +27,11 @@ class Executor:
 
     in_process = True
 
-    def map(
-        self,
-        name: str,
-        task: Callable[[J, Report], R],
-        jobs: Sequence[J],
-        sizes: Sequence[int],
-        bar: Bar,
-        gpu: bool = False,
-    ) -> list[R]:
+    def map(self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
         """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
 
-        One that raises OSError is tried again. With `gpu`, each task has the card that `gpus.device` names to itself.
+        One that raises OSError is tried again.
         """
-        if gpu:
-            gpus.check(gpus.claim(0))
         results, done = list[R](), 0
         with bar as show:
             for job, size in zip(jobs, sizes, strict=True):
@@ -74,19 +65,11 @@ class Executor:
 class DaskExecutor(Executor):
     in_process = False
 
-    def __init__(self, client: "Client", is_local: bool) -> None:
-        self._client, self._local = client, is_local
+    def __init__(self, client: "Client", is_local: bool, gpu: bool) -> None:
+        self._client, self._local, self._choose = client, is_local, gpus.OnePerGpu(client) if gpu else None
 
-    def map(
-        self,
-        name: str,
-        task: Callable[[J, Report], R],
-        jobs: Sequence[J],
-        sizes: Sequence[int],
-        bar: Bar,
-        gpu: bool = False,
-    ) -> list[R]:
-        return pool.run_all(self._client, name, task, jobs, sizes, bar, gpus.OnePerGpu(self._client) if gpu else None)
+    def map(self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
+        return pool.run_all(self._client, name, task, jobs, sizes, bar, self._choose)
 
     def each_worker(self, function: Callable[[], object]) -> None:
         with suppress(Exception):  # the run's own error, if any, says more
@@ -122,10 +105,14 @@ class DaskExecutor(Executor):
 def start(
     options: ClusterOptions, say: Callable[[str], None], memory: float, tasks: int, gpu: bool = False
 ) -> Iterator[Executor]:
-    """The executor that the options ask for. A local cluster is sized for `tasks` that need `memory` bytes each."""
+    """The executor that the options ask for. A local cluster is sized for `tasks` that need `memory` bytes each.
+
+    With `gpu`, each task has the card that `gpus.device` names to itself.
+    """
     if options.workers == 0:
+        gpus.check(gpus.claim(0) if gpu else None)
         yield Executor()
         return
     size = gpus.count() if gpu and options.is_local else local.worker_count(memory, tasks)
     with clients.connect(options, size, say) as client:
-        yield DaskExecutor(client, options.is_local)
+        yield DaskExecutor(client, options.is_local, gpu)

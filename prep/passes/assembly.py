@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from prep import kinds
 from prep.errors import DamagedStore
-from prep.fields import Array
+from prep.fields import Array, Sample
 from prep.geometry.curves import Curve, Depth
 from prep.manifest import statistics
 from prep.manifest.record import Manifest
@@ -23,7 +23,7 @@ from prep.schema.store import Attributes, BuildKey
 from prep.store import metadata
 from prep.store.receipt import Receipt
 from prep.store.shards import ArrayReader
-from prep.store.tables import with_status
+from prep.store.tables import column, shapes, stacked, with_status
 
 LABELS = ("scene", "time")
 
@@ -34,7 +34,7 @@ def curve_of(header: Header) -> Curve:
 
 def is_excluded(table: pa.Table, names: tuple[str, ...]) -> pa.ChunkedArray:
     """Whether each row's id or scene is among the names."""
-    return pc.or_(*(pc.is_in(table[column], value_set=pa.array(names, pa.string())) for column in ("id", "scene")))
+    return pc.or_(*(pc.is_in(table[key], value_set=pa.array(names, pa.string())) for key in ("id", "scene")))
 
 
 class Assembly:
@@ -55,11 +55,7 @@ class Assembly:
         before: Manifest | None,
     ) -> None:
         self.receipts, self._converted = receipts, {r.shard: r for r in receipts if not r.key}
-        tables = (
-            table.drop_columns("row").append_column("row", pc.add(table["row"], shard * layout.rows))
-            for shard, table in by_shard(receipts).items()
-        )
-        written = pa.concat_tables(tables, promote_options="default")
+        written = stacked(by_shard(receipts), layout.rows)
         places = pc.index_in(written["id"], value_set=labels["id"].combine_chunks())
         for name in {"split", *LABELS}.intersection(labels.column_names):
             written = written.append_column(name, labels[name].take(places))
@@ -69,26 +65,19 @@ class Assembly:
         machine_dependent = {field.name for field in layout.fields if not kinds.of(field).reproducible}
         counts = sum((Counter(receipt.notes.counts) for receipt in self._converted.values()), Counter[str]())
         everything = pa.concat_tables([self._written, skipped], promote_options="default")
-        manifest = Manifest.of(
-            header, everything, {*machine_dependent, *header.derived_fields}, counts, self._underived(header, layout)
-        )
-        summary = manifest.summary
+        machine_dependent |= header.derived_fields.keys()
+        manifest = Manifest.of(header, everything, machine_dependent, counts, self._underived(header, layout))
+        summary, old = manifest.summary, before.summary if before else None
         if measured := summary.depth_statistics:
-            old = before.summary if before else None
             if old and old.depth_statistics and (old.digest, old.depth) == (summary.digest, summary.depth):
                 histogram = old.depth_statistics.histogram
             else:
-                histogram = statistics.by_edge(
-                    self._histogram(header, layout, with_status(written.filter(excluded), "ok"))
-                )
+                histogram = self._histogram(header, layout, with_status(written.filter(excluded), "ok"))
             summary = summary.but(depth_statistics=measured.but(histogram=histogram))
         self.manifest = Manifest(summary, manifest.table)
         # A recipe's own field of such a name takes the label's place.
-        held = [name for name in LABELS if name in everything.column_names and name not in layout.grids]
-        held = [name for name in held if written[name].null_count < len(written)]
-        self.attributes = Attributes.taking(
-            summary, fields=list(summary.fields), labels=held, layout=layout, build=build
-        )
+        held = [name for name in LABELS if name not in layout.grids and column(written, name).null_count < len(written)]
+        self.attributes = Attributes.taking(summary, fields=[*summary.fields], labels=held, layout=layout, build=build)
 
     def _underived(self, header: Header, layout: Layout) -> dict[str, int]:
         found = {}
@@ -98,25 +87,21 @@ class Assembly:
             found[key] = int(np.count_nonzero(~np.isin(wanted, np.concatenate(done))))
         return {key: count for key, count in found.items() if count}
 
-    def _histogram(self, header: Header, layout: Layout, excluded: pa.Table) -> Array:
+    def _histogram(self, header: Header, layout: Layout, excluded: pa.Table) -> dict[str, int]:
         """The sum of the shards' histograms, less the part of the excluded samples, whose depth is read for it."""
 
         def part(row: dict[str, Any]) -> Array:
-            folder, counts = (
-                self._converted[row["row"] // layout.rows].folder,
-                np.zeros(len(statistics.EDGES), np.int64),
-            )
-            shapes = {name: shape for name in ("depth", "sky") if (shape := row.get(f"{name}_shape"))}
+            folder = self._converted[row["row"] // layout.rows].folder
+            counts, held = np.zeros(len(statistics.EDGES), np.int64), shapes(row)
+            readers = {name: ArrayReader(folder, layout.grids[name]) for name in ("depth", "sky") if name in held}
             with contextlib.suppress(DamagedStore):  # which may be why it is excluded
-                sample = {
-                    n: ArrayReader(folder, layout.grids[n]).whole(row["row"], shape) for n, shape in shapes.items()
-                }
+                sample: Sample = {name: reader.whole(row["row"], held[name]) for name, reader in readers.items()}
                 statistics.measure(sample, curve_of(header), counts)
             return counts
 
         total = np.sum([receipt.notes.histogram for receipt in self._converted.values()], axis=0)
         with ThreadPoolExecutor(8) as threads:
-            return np.asarray(total - sum(threads.map(part, excluded.to_pylist())))
+            return statistics.by_edge(total - sum(threads.map(part, excluded.to_pylist())))
 
     def _index(self) -> metadata.Index:
         held = with_status(self._written, "ok")
@@ -129,14 +114,14 @@ class Assembly:
             values[rows] = held[name].to_pylist() if text else held[name].to_numpy()
             return values
 
-        shapes = {}
+        sizes = {}
         for name in self.attributes.fields:
-            column = held[f"{name}_shape"]
-            shapes[name] = np.zeros((count, len(self.attributes.layout.grids[name].chunk)), np.int32)
-            present = rows[pc.is_valid(column).to_numpy()]
-            shapes[name][present] = pc.list_flatten(column).to_numpy().reshape(len(present), -1)
+            lists = held[f"{name}_shape"]
+            sizes[name] = np.zeros((count, len(self.attributes.layout.grids[name].chunk)), np.int32)
+            present = rows[pc.is_valid(lists).to_numpy()]
+            sizes[name][present] = pc.list_flatten(lists).to_numpy().reshape(len(present), -1)
         labels = {name: spread(name) for name in self.attributes.labels}
-        return metadata.Index(spread("id"), spread("split"), np.bincount(rows) > 0, shapes, labels)
+        return metadata.Index(spread("id"), spread("split"), np.bincount(rows) > 0, sizes, labels)
 
     def files(self) -> dict[str, bytes]:
         """All of the store but its shards and their receipts."""

@@ -63,7 +63,7 @@ def exclude(
                 f"The names are over the limit of {SUMMARY_MEGABYTES // 2} MB. Name scenes, and not samples."
             )
         header = header.but(excluded=tuple(sorted(excluded)))
-        assembly = runner.reassembled(*plan.updated(runner, header, attributes.layout, converted))
+        assembly = runner.reassembled(*plan.updated(runner, header, attributes.converted_layout, converted))
         if not assembly.manifest.summary.samples:
             raise PrepError(f"That would leave no sample in {runner.place}. Nothing has changed.")
         runner.publish(assembly)

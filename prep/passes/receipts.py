@@ -71,16 +71,12 @@ class Receipts:
         if not receipt.notes.masks:
             return receipt
         masks = migration.masks_derivation(receipt.notes.masks)
-        names = [
-            name for name in receipt.table.column_names if name.startswith(f"{masks.key}_") or name in masks.scores
-        ]
+        names = sorted({f"{masks.key}_digest", f"{masks.key}_shape", *masks.scores} & {*receipt.table.column_names})
         files = {name: found for name, found in receipt.notes.files.items() if name.startswith(f"{masks.key}/")}
         if files and attributes and attributes.format == 1:
-            table = with_inputs(receipt.table, masks, attributes.depth).select(["id", "row", "inputs", *names])
-            table, notes = (
-                table.filter(pc.is_valid(table[f"{masks.key}_digest"])),
-                ReceiptNotes(files, derivation=masks),
-            )
+            masked = receipt.table.filter(pc.is_valid(receipt.table[f"{masks.key}_digest"]))
+            table = with_inputs(masked, masks, attributes.depth).select(["id", "row", "inputs", *names])
+            notes = ReceiptNotes(files, derivation=masks)
             self.derived[masks.key][receipt.shard] = Receipt(self.folder, receipt.shard, masks.key, table, notes)
         others = {name: found for name, found in receipt.notes.files.items() if name not in files}
         return replace(receipt, table=receipt.table.drop_columns(names), notes=receipt.notes.but(files=others))

@@ -1,7 +1,7 @@
 """The runner of every pass that changes a store. It locks, resumes, runs tasks, and publishes what they made."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TypeVar
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from prep.cluster import executors
 from prep.cluster.clients import ClusterOptions
-from prep.cluster.executors import Executor
-from prep.cluster.progress import Progress, Report
+from prep.cluster.executors import Executor, Task
+from prep.cluster.progress import Progress
 from prep.cluster.stopping import stoppable
 from prep.errors import DamagedStore, PrepError, refuse
 from prep.locations import Location
@@ -86,9 +86,7 @@ class Runner:
         converted = self.finished.converted
         listed = [shard for shard, key in Receipt.among(self.listed) if not key]
         if listed != list(converted) or not all(map(self.finished.is_whole, converted.values())):
-            raise DamagedStore(
-                f"{self.place} is damaged. See `prep verify`, and repair it with `prep run --overwrite`."
-            )
+            raise DamagedStore(f"{self.place} is damaged: see `prep verify`. Repair it with `prep run --overwrite`.")
         return self.attributes, self.before, list(converted.values())
 
     def reassembled(self, header: Header, layout: Layout, receipts: list[Receipt]) -> Assembly:
@@ -123,17 +121,11 @@ class Runner:
         return self._executor
 
     def run(
-        self,
-        name: str,
-        task: Callable[[J, Report], object],
-        jobs: dict[int, J],
-        sizes: Sequence[int],
-        key: str = "",
-        gpu: bool = False,
+        self, name: str, task: Task[J, object], jobs: dict[int, J], sizes: list[int], key: str = ""
     ) -> list[Receipt]:
         """Run a task for each shard of `jobs` on the `executor`, and give the receipts that they write."""
         assert self._executor
-        self._executor.map(name, task, list(jobs.values()), sizes, self.progress.bar(name, sum(sizes)), gpu)
+        self._executor.map(name, task, list(jobs.values()), sizes, self.progress.bar(name, sum(sizes)))
         return [Receipt.read(self.workspace.staging, shard, key) for shard in jobs]
 
     def is_current(self, assembly: Assembly) -> bool:
@@ -146,15 +138,12 @@ class Runner:
         for new in (receipt for receipt in assembly.receipts if receipt.folder is not store):
             if not (same := old.like(new)) or same.files != new.files or same.ids() != new.ids():
                 return False
-            if not all(
-                name in listed and store.matches(name, listed[name])
-                for name in {*same.files, same.name} & {*listed, *same.files}
-            ):
+            names = [*same.files, *[same.name] * bool(same.stored)]
+            if not all(name in listed and store.matches(name, listed[name]) for name in names):
                 return False
         small = (name for name in listed if name.endswith((".json", "/c.0")) or "_shape/" in name)
-        return inventory.sizes_match(store.sizes(), listed) and all(
-            inventory.matches(store, n, listed[n]) for n in small
-        )
+        sound = (inventory.matches(store, name, listed[name]) for name in small)
+        return inventory.sizes_match(store.sizes(), listed) and all(sound)
 
     def publish(self, assembly: Assembly) -> bool:
         """Put the assembled store in place and write its manifest. Returns whether the store had to be replaced."""
@@ -169,14 +158,11 @@ class Runner:
             self.progress.say(f"{self.workspace.staging.location} keeps the unfinished work of another run.")
         else:
             self.workspace.discard_staging()
-        self.destination.write(
-            assembly.manifest, None if self.workspace.protected(self.listed) else self.workspace.store
-        )
+        writable = None if self.workspace.protected(self.listed) else self.workspace.store
+        self.destination.write(assembly.manifest, writable)
         return replaced
 
     def result(self, after: Manifest, worked: int, unread: Sequence[tuple[str, str]] = ()) -> Result:
         sizes, difference = self.workspace.sizes(), compare(self.before, after) if self.before else None
-        seconds = time.perf_counter() - self._start
-        return Result(
-            self.place, self.destination.path, after, difference, worked, sum(sizes), len(sizes), seconds, unread
-        )
+        figures = worked, sum(sizes), len(sizes), time.perf_counter() - self._start
+        return Result(self.place, self.destination.path, after, difference, *figures, unread)

@@ -37,6 +37,11 @@ class Attributes(Origin, frozen=True, kw_only=True):
     format: int = FORMAT
     checksum: str = ""
 
+    @property
+    def converted_layout(self) -> Layout:
+        """The layout without the derived fields."""
+        return self.layout.with_fields(each for each in self.layout.fields if each.name not in self.derived_fields)
+
 
 class ReceiptNotes(Record, frozen=True, omit_defaults=True):
     """A shard's files with their sizes and digests, and its totals or the pass that derived it."""

@@ -99,6 +99,14 @@ def test_a_killed_pass_resumes(derive, cli):
     assert not list(Path().glob("toy.zarr.prep-derive*"))
 
 
+def test_shards_of_a_killed_pass_are_dropped_once_the_store_has_other_tiles(derive, run):
+    completed("derive", "toy.zarr", "teacher.py", "--workers", 0, env=os.environ | {"FATAL": "d/000"})
+    Path("mine.py").write_text(Path(toy.__file__).read_text().replace("(8, 8), (32, 32)", "(4, 16), (32, 32)"))
+    run("mine.py")
+    assert derive().worked == 16
+    assert_taught()
+
+
 def test_the_command_knows_the_options_of_the_pass(derive, cli):
     assert "--gain" in cli("derive", "toy.zarr", "teacher.py", "--help").stdout
     assert cli("derive", "--gain", 3, "toy.zarr", "teacher.py", "--workers", 0).returncode == 0

@@ -45,7 +45,7 @@ def _check_numbers(limit: int | None, max_side: int | None, max_rejected: float)
 
 
 def _check_apart(store: str, others: dict[str, str]) -> None:
-    """Replacing a store removes all that is in it."""
+    """Refuse places inside the store, since replacing it removes all that is in it."""
     for place, option in others.items():
         if Path(os.path.realpath(place)).is_relative_to(store):
             raise PrepError(f"{option} {place} lies inside --out {store}. Give --out a folder of its own.")
@@ -53,7 +53,7 @@ def _check_apart(store: str, others: dict[str, str]) -> None:
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """A plan is millions of small objects and no cycles. Collecting while they are made takes half of the time."""
+    """Turn the garbage collector off. A plan is millions of small objects, on which it would spend half the time."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -130,9 +130,8 @@ def run(
     cache = locations.absolute(scratch or locations.default_scratch())
     place = store if locations.is_url(store) else os.path.realpath(store)
     _check_apart(place, dict.fromkeys(roots, "--raw") | {cache: "--scratch"})
-    copies = Scratch(
-        Path(cache, f"{hashlib.sha256(os.fsencode(place)).hexdigest()[:16]}.prep-scratch"), Progress(quiet).say
-    )
+    name = f"{hashlib.sha256(os.fsencode(place)).hexdigest()[:16]}.prep-scratch"
+    copies = Scratch(Path(cache, name), Progress(quiet).say)
 
     with stoppable(), copies:
         own_splits = splitting.read(splits) if splits else None

@@ -40,23 +40,22 @@ def _entries(table: pa.Table) -> set[tuple[int, str, int]]:
 def updated(
     runner: Runner, header: Header, layout: Layout, converted: list[Receipt], running: Running | None = None
 ) -> tuple[Header, Layout, list[Receipt]]:
-    """The header, the layout and all receipts of a store that has these `converted` shards and no stale value.
+    """The header, the layout and all receipts of a store that has these `converted` shards, and no stale value.
 
     Only the `running` pass computes. Of the others, the values that still hold are carried over, and one that has none
     left leaves the header.
     """
     tables, receipts, held = by_shard(converted), list(converted), {}
-    own = [each for each in layout.fields if each.name not in header.derived_fields]
     for derivation in header.derivations():
-        with_it = layout.with_fields([*own, *derivation.writes])
+        with_it = layout.with_fields([*layout.fields, *derivation.writes])
         assert runner.finished and runner.attributes
         its = running if running and running.key == derivation.key else None
         update = _Update(runner, runner.finished, runner.attributes.layout, header, with_it, derivation, its)
         if found := [receipt for receipt in update.receipts(tables) if len(receipt.table)]:
             tables |= {receipt.shard: joined(tables[receipt.shard], receipt) for receipt in found}
-            own, held[derivation.key] = list(with_it.fields), derivation
+            layout, held[derivation.key] = with_it, derivation
             receipts += found
-    return header.with_derived(held), layout.with_fields(own), receipts
+    return header.with_derived(held), layout, receipts
 
 
 @dataclass
@@ -133,7 +132,7 @@ class _Update:
         task = DeriveShard(store, self.old_layout, folder, self.layout, derivation, curve_of(self.header), applier)
         name = f"{self.header.recipe.name}-{'derive' if running else 'keep'}-{derivation.key}"
         try:
-            return runner.run(name, task, jobs, sizes, derivation.key, gpu)
+            return runner.run(name, task, jobs, sizes, derivation.key)
         finally:
             # A cluster of our own ends anyway, and its workers may be too busy to answer.
             if running and (executor.in_process or runner.cluster.scheduler):

@@ -18,6 +18,7 @@ from prep.passes.derive.contract import Pass
 from prep.passes.receipts import Receipts
 from prep.passes.results import Result
 from prep.passes.runner import Runner
+from prep.schema.layout import Layout
 from prep.schema.manifest import Header
 from prep.schema.records import METRES, Derivation
 from prep.schema.store import Attributes, Unfinished
@@ -49,27 +50,21 @@ def _of_function(
     known = fields.STANDARD | {field.name: field for field in store.layout.fields}
     if not isinstance(like, Field) and like not in known:
         raise PrepError(f"`like` is the field that `{name}` resembles: a Field, or one of {', '.join(sorted(known))}.")
-    converted = sorted({decoded_name(each) for each in store.fields if each not in store.derived_fields})
+    field = kinds.of(like if isinstance(like, Field) else known[str(like)]).field.but(name=name)
     return Derivation(
         name="a function",
         version=usercode.version(function),
         options={},
         reads=_names(reads or (), "`reads`"),
-        optional=() if reads else tuple(converted),
-        writes=kinds.declared(
-            [kinds.of(like if isinstance(like, Field) else known[str(like)]).field.but(name=name)], "prep.derive"
-        ),
+        optional=() if reads else tuple(sorted({decoded_name(each.name) for each in store.converted_layout.fields})),
+        writes=kinds.declared([field], "prep.derive"),
         scores={},
     )
 
 
 def _of_pass(instance: Pass) -> Derivation:
-    name = instance.name or type(instance).__name__
-    if (
-        not isinstance(instance.writes, tuple | list)
-        or not instance.writes
-        or not all(isinstance(f, Field) for f in instance.writes)
-    ):
+    name, writes = instance.name or type(instance).__name__, instance.writes
+    if not isinstance(writes, tuple | list) or not writes or not all(isinstance(each, Field) for each in writes):
         raise PrepError(f'{name} must say what it writes, as in: writes = (fields.DEPTH.but(name="teacher"),)')
     return Derivation(
         name=name,
@@ -77,7 +72,7 @@ def _of_pass(instance: Pass) -> Derivation:
         options=instance.recorded_options(),
         reads=_names(instance.reads, f"{name}.reads"),
         optional=_names(instance.optional, f"{name}.optional"),
-        writes=kinds.declared(instance.writes, name),
+        writes=kinds.declared(writes, name),
         scores=dict(instance.scores),
     )
 
@@ -88,20 +83,13 @@ def _added(runner: Runner, store: Attributes, header: Header, new: Derivation) -
     if unknown := sorted(new.needs - {*held}):
         raise PrepError(f"{runner.place} holds no `{unknown[0]}`, which {new.name} reads. It has {', '.join(held)}.")
     others = header.with_derived({key: each for key, each in header.derived.items() if key != new.key})
-    own = {
-        name
-        for f in store.layout.fields
-        if f.name not in header.derived_fields
-        for name in (f.name, decoded_name(f.name))
-    }
+    own = {name for field in store.converted_layout.fields for name in (field.name, decoded_name(field.name))}
     taken = {*own, *others.derived_fields, *LABELS, METRES, "depth"}
     scores = {name for each in others.derived.values() for name in each.scores}
     clashes = [f.name for f in new.writes if {f.name, decoded_name(f.name)} & taken]
     clashes += [name for name in new.scores if name in scores or tables.column_type(name)]
     if clashes:
-        raise PrepError(
-            f"{new.name} writes `{clashes[0]}`, and {runner.place} has its own use for that name. Choose another."
-        )
+        raise PrepError(f"{new.name} writes `{clashes[0]}`, and the store has its own use for that name. Rename it.")
     if (old := header.derived.get(new.key)) and not runner.overwrite:
         lost = [f"replace the `{new.key}` of {old.name} with that of {new.name}"] * (old.name != new.name)
         lost += [f"drop `{f.name}`" for f in old.writes if f.name not in {each.name for each in new.writes}]
@@ -110,9 +98,7 @@ def _added(runner: Runner, store: Attributes, header: Header, new: Derivation) -
     try:
         header.derivations()
     except CycleError:
-        raise PrepError(
-            f"{new.name} reads a field that is made from its own `{new.key}`, or that field itself."
-        ) from None
+        raise PrepError(f"{new.name} reads `{new.key}`, or a field that is made from its own output.") from None
     return header
 
 
@@ -124,6 +110,19 @@ def _removed(place: str, header: Header, name: str) -> Header:
     if users := [each.key for each in header.derived.values() if each.inputs & gone]:
         raise PrepError(f"`{users[0]}` is derived from `{name}`. Remove that first.")
     return header.with_derived({other: each for other, each in header.derived.items() if other != key})
+
+
+def _resume(runner: Runner, running: plan.Running, new: Derivation, layout: Layout) -> None:
+    """Take up the shards that an interrupted run of this pass has finished."""
+    staging, made = Receipts(runner.workspace.staging), runner.workspace.staged()
+    # Those that the store has too were only linked there, by a run that died just before its swap.
+    begun = [r for r in staging.derived[new.key].values() if r.stored != (runner.listed or {}).get(r.name)]
+    if not (made and made.layout and made.layout.with_fields(()) == layout.with_fields(())):
+        begun = []  # the store has since been converted into other shards
+    running.staged = {r.shard: r for r in begun if r.notes.derivation == new and staging.is_whole(r, True)}
+    others = sum(receipt.notes.derivation != new for receipt in begun)
+    lost = [f"drop {others:,} shard(s) of {new.key} from other settings or other code"] * bool(others)
+    runner.resume(Unfinished(layout=layout), list(running.staged.values()), lost)
 
 
 def derive(
@@ -174,19 +173,11 @@ def derive(
     with runner.locked():
         attributes, before, converted = runner.whole_store()
         header = Header.taking(before.summary)
-        layout = attributes.layout.with_fields(
-            f for f in attributes.layout.fields if f.name not in header.derived_fields
-        )
+        layout = attributes.converted_layout
         if new and running:
             header = _added(runner, attributes, header, new)
             runner.destination.check(before, before.summary.with_derived(header.derived))
-            staging = Receipts(runner.workspace.staging)
-            # Those that the store has too were only linked there, by a run that died just before its swap.
-            begun = [r for r in staging.derived[new.key].values() if r.stored != (runner.listed or {}).get(r.name)]
-            running.staged = {r.shard: r for r in begun if r.notes.derivation == new and staging.is_whole(r, True)}
-            others = sum(receipt.notes.derivation != new for receipt in begun)
-            lost = [f"drop {others:,} shard(s) of {new.key} from other settings or other code"] * bool(others)
-            runner.resume(Unfinished(), list(running.staged.values()), lost)
+            _resume(runner, running, new, layout)
         else:
             header = _removed(place, header, str(remove))
         assembly = runner.reassembled(*plan.updated(runner, header, layout, converted, running))
