@@ -9,9 +9,9 @@ from typing import Any
 import cv2
 import numpy as np
 from PIL import Image
-from scipy.io import savemat
 
 from prep.fields import Array
+from prep.formats.mat import CLASSES, TYPES
 
 MIDDLEBURY = b"PIEH"
 
@@ -53,10 +53,19 @@ def mat_header(version: str) -> bytes:
     return f"MATLAB {version} MAT-file, written by prep demo".encode().ljust(116)
 
 
+def _mat_element(kind: int, body: bytes) -> bytes:
+    tagged = struct.pack("<2H" if len(body) <= 4 else "<2I", kind, len(body)) + body
+    return tagged + bytes(-len(tagged) % 8)
+
+
 def mat(**variables: Array) -> bytes:
-    buffer = io.BytesIO()
-    savemat(buffer, variables)
-    return mat_header("5.0") + buffer.getvalue()[116:]
+    """Writes a MAT file of version 5, from arrays with at least two axes."""
+    data = mat_header("5.0") + bytes(8) + b"\x00\x01IM"
+    for name, values in variables.items():
+        kind, saved = ({dtype: code for code, dtype in of.items()}[values.dtype.str[1:]] for of in (CLASSES, TYPES))
+        head = (6, struct.pack("<2I", kind, 0)), (5, np.array(values.shape, "<i4").tobytes()), (1, name.encode())
+        data += _mat_element(14, b"".join(_mat_element(*part) for part in (*head, (saved, values.tobytes("F")))))
+    return data
 
 
 def numbers(values: Any, form: str = ".9g") -> str:
