@@ -61,7 +61,8 @@ def remote(url: str) -> Iterator[tuple[Any, str]]:
     try:
         found = url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise PrepError(f"Cannot use {url}: {error}. For s3://, install the extra `s3`.") from None
+        remedy = ' Install it with: pip install "depth-prep[s3]"' * url.startswith("s3")
+        raise PrepError(f"Cannot use {url}: {error}.{remedy}") from None
     try:
         yield found
     except Exception as error:

@@ -9,7 +9,7 @@ import pytest
 import prep
 from prep import registry
 from prep.cli.app import app
-from tests.support import PREP, TOY
+from tests.support import PREP, TOY, completed
 
 COMMANDS = [command.name or command.callback.__name__.replace("_", "-") for command in app.registered_commands]
 
@@ -57,6 +57,24 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(cli, command, message):
     done = cli(*command.split())
     assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
     assert not os.listdir()
+
+
+WITHOUT_TORCH = """
+import sys
+from prep import demo
+from prep.cli import main
+
+sys.modules.update(dict.fromkeys(["torch", "torchvision", "transformers", "safetensors", "huggingface_hub", "scipy"]))
+demo.NAMES = ("eden", "lsar")
+main()
+"""
+
+
+def test_without_torch_the_demo_leaves_the_masks_out():
+    done = completed("demo", "here", "--workers", 0, code=WITHOUT_TORCH)
+    assert done.returncode == 0 and "leaves the masks out" in done.stdout and "2 stores verify" in done.stdout
+    done = completed("masks", "here/stores/lsar.zarr", "--workers", 0, code=WITHOUT_TORCH)
+    assert done.returncode == 2 and 'pip install "depth-prep[torch]"' in done.stderr
 
 
 def test_defaults_streams_and_the_list(cli, raw, scheduler, monkeypatch):
