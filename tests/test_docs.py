@@ -95,7 +95,7 @@ def test_commands_parse_and_links_resolve(page):
         r"^(?:    )?(?:\w+=\S+ )?prep ((?:run|derive|exclude|masks|fit-masks|diff|verify|show|eval) .*)", text, re.M
     ):
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)
-        if "[" not in line and "rooms.py" not in line:
+        if "[" not in line and ".py" not in line:
             while hasattr(command, "list_commands"):
                 command = command.get_command(typer.Context(command), words.pop(0))
             command.make_context("prep", words)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ import numpy.typing as npt
 
 from prep.errors import Damaged, PrepError
 from prep.fields import Array
+from prep.schema.records import DepthMeaning
 
 CurveName: TypeAlias = Literal["log", "zbuffer", "linear"]
 _ROUNDING = 1e-6  # a recipe may compute its curve in float32
@@ -114,10 +115,10 @@ class Depth:
     kind: Literal["z", "ray"] = "z"
     unit: Literal["metres", "relative"] = "metres"
 
-    def to_json(self) -> dict[str, str | float | None]:
+    def to_record(self) -> DepthMeaning:
         far = self.curve.far if math.isfinite(self.curve.far) else None
-        return {"curve": self.curve.name, "near": self.curve.near, "far": far, "unit": self.unit, "kind": self.kind}
+        return DepthMeaning(self.curve.name, self.curve.near, far, self.unit, self.kind)
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Depth":
-        return cls(Curve(record["curve"], record["near"], record["far"] or math.inf), record["kind"], record["unit"])
+    def of(cls, record: DepthMeaning) -> "Depth":
+        return cls(Curve(record.curve, record.near, record.far or math.inf), record.kind, record.unit)

@@ -18,7 +18,6 @@ from prep.manifest.record import Manifest
 from prep.passes.receipts import by_shard, with_inputs
 from prep.schema.layout import Layout
 from prep.schema.manifest import Header
-from prep.schema.records import to_json
 from prep.schema.store import Attributes, BuildKey
 from prep.store import metadata
 from prep.store.receipt import Receipt
@@ -29,7 +28,7 @@ LABELS = ("scene", "time")
 
 
 def curve_of(header: Header) -> Curve:
-    return Depth.from_json(to_json(header.depth)).curve if header.depth else Curve()
+    return Depth.of(header.depth).curve if header.depth else Curve()
 
 
 def is_excluded(table: pa.Table, names: tuple[str, ...]) -> pa.ChunkedArray:

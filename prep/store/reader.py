@@ -18,7 +18,6 @@ from prep.errors import DamagedStore, PrepError
 from prep.fields import Array, Field, Sample, Size, Window, decoded_name
 from prep.geometry.curves import Depth
 from prep.locations import Location
-from prep.schema.records import to_json
 from prep.schema.store import Attributes
 from prep.store import metadata, overview
 from prep.store.folder import Folder, LocalFolder
@@ -77,7 +76,7 @@ class Store:
         self.types: dict[str, Field] = {
             field.name: field for kind in self._kinds.values() for field in (kind.decoded_field, kind.field)
         }
-        self.depth = Depth.from_json(to_json(self.attributes.depth)) if self.attributes.depth else None
+        self.depth = Depth.of(self.attributes.depth) if self.attributes.depth else None
         self.camera_model: str | None = self.attributes.info.get("camera_model")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,14 +1,9 @@
 """Training with PyTorch, straight from the stores."""
 
-try:
-    import torch  # noqa: F401
-except ModuleNotFoundError as error:
-    if error.name != "torch":
-        raise
-    raise ModuleNotFoundError(
-        'prep.training needs PyTorch. Run `pip install torch`, or in a checkout of prep: pip install ".[torch]"',
-        name="torch",
-    ) from None
+from prep.errors import missing_torch
+
+if _missing := missing_torch("prep.training", "torch"):
+    raise ModuleNotFoundError(_missing, name="torch")
 
 from prep.evaluation.metrics import Errors, depth_errors, whdr
 from prep.evaluation.predictions import save as save_prediction

@@ -55,7 +55,7 @@ def test_float32_input_gives_the_bits_of_float64(name, near, far, values):
 @given(curves | st.just(Curve()))
 def test_unknowns_stay_unknown_and_the_record_round_trips(curve):
     assert np.isnan(curve.encode(known(np.float32([0, -1, np.inf, -np.inf, np.nan])))).all()
-    assert Depth.from_json(Depth(curve, "ray").to_json()) == Depth(curve, "ray")
+    assert Depth.of(Depth(curve, "ray").to_record()) == Depth(curve, "ray")
 
 
 @pytest.mark.parametrize("bounds", [("zbuffer", 0, 9), ("log", 9, 9), ("linear", -1, 9), ("log", 0, math.inf)])

@@ -10,6 +10,7 @@ import pytest
 import prep
 from prep.manifest.record import Manifest
 from tests.released.record import RECIPES, contents
+from tests.released.record_own import STORES
 
 each = pytest.mark.parametrize("name", RECIPES)
 
@@ -152,3 +153,15 @@ def test_an_equal_store_elsewhere_leaves_a_masked_manifest_as_it_is(rerun):
     assert "terrain" in Manifest.load("manifests/geopose3k.json").summary.fields
     with pytest.raises(prep.PrepError, match="lacks this `terrain`"):
         prep.add_masks("other/geopose3k.zarr", threshold=0.123, scheduler="tcp://127.0.0.1:1", quiet=True)
+
+
+@pytest.mark.parametrize(("name", "converted", "flow"), [("whole", 0, 4), ("shrunk", 0, None), ("wrong", 1, 2)])
+def test_a_users_own_recipe_is_converted_again_only_where_that_release_was_wrong(name, converted, flow):
+    """Its --max-side left `flow_backward` unscaled."""
+    with tarfile.open(Path(__file__).with_name("0.1.0-own.tar.xz")) as archive:
+        archive.extractall(filter="data")
+    assert prep.open(f"{name}.zarr").attributes.format == 1
+    options = STORES[name] | {"manifest": f"{name}.json", "workers": 0, "quiet": True}
+    assert [prep.run("rooms.py", "rooms.zip", f"{name}.zarr", **options).worked for _ in "12"] == [converted, 0]
+    [sample] = prep.open(f"{name}.zarr")
+    assert (sample["confidence"] == 0.5).all() and (not flow or (sample["flow_backward"] == flow).all())

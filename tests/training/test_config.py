@@ -136,4 +136,4 @@ def test_one_text_in_place_of_a_list_stays_whole(tmp_path, monkeypatch):
 def test_training_without_torch_gives_the_pip_command():
     code = "import sys; sys.modules['torch'] = None; import prep.training"
     last = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[-1]
-    assert last.startswith("ModuleNotFoundError: prep.training needs") and 'pip install ".[torch]"' in last
+    assert last.startswith("ModuleNotFoundError: prep.training needs") and 'pip install "depth-prep[torch]"' in last

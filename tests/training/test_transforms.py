@@ -22,9 +22,10 @@ sides = st.tuples(st.integers(20, 120), st.integers(20, 120))
 moving = st.builds(Resize, sides) | st.builds(Resize, max_side=st.integers(40, 100)) | st.builds(Crop, sides)
 moving |= st.builds(Crop, sides, cover=st.just((0.6, 1.0)), centre=st.booleans())
 chains = st.lists(moving | st.builds(Flip, st.just(1.0)), min_size=1, max_size=3)
+TYPES = fields.STANDARD | {"ordinal": fields.ORDINAL}
 
 
-def through(transforms, arrays, seed=0, types=fields.STANDARD, model=None):
+def through(transforms, arrays, seed=0, types=TYPES, model=None):
     size = next((array.shape[:2] for name, array in arrays.items() if types[name].per_pixel), SIZE)
     frame, random, before = Frame(arrays, types, size, model), np.random.default_rng(seed), copy.deepcopy(arrays)
     for transform in transforms:

@@ -36,7 +36,8 @@ def _settings_keys(header: Header, plan: Plan) -> list[str]:
     options = header.options
     usual = options | {name: getattr(type(plan.recipe), name, None) for name in plan.recipe.split_options}
     given = {name: value for name, value in options.items() if value is not None or name == "max_side"}
-    rest: list[object] = [header.depth, plan.dataset.tile, plan.dataset.largest]
+    depth = plan.dataset.depth and plan.dataset.depth.to_record()  # as the recipe spells it, with 0 where it has no 0.0
+    rest: list[object] = [depth, plan.dataset.tile, plan.dataset.largest]
     if plan.max_side:  # format 1 shrank fields by their names, so those of the user's own may be wrong in it
         known = fields.STANDARD.keys() - {fields.DISPARITY.name}
         rest += [field for field in plan.layout.fields if field.kind and field.name not in known]

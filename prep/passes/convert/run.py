@@ -78,7 +78,7 @@ def _planned(asked: Header, plan: planning.Plan) -> Header:
     dataset = plan.dataset
     return asked.but(
         splits_from=plan.splits_from,
-        depth=dataset.depth and msgspec.convert(to_json(dataset.depth.to_json()), DepthMeaning),
+        depth=dataset.depth and msgspec.convert(to_json(dataset.depth.to_record()), DepthMeaning),
         declared=tuple(sorted(decoded_name(field.name) for field in dataset.fields)),
         info=to_json(dict(dataset.info)),
         notes=tuple(plan.notes),
