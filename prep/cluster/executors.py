@@ -11,8 +11,7 @@ from prep import usercode
 from prep.cluster import clients, gpus, local, pool
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.progress import Bar, Report
-from prep.usercode.imports import is_installed
-from prep.usercode.values import module_of
+from prep.usercode.values import is_installed, module_of
 
 if TYPE_CHECKING:
     from distributed import Client

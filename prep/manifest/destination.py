@@ -134,7 +134,7 @@ class Destination:
         return getattr(metadata.read_attributes(Folder.at(usual)), "digest", None) != summary.digest
 
     def exclusions(self, header: Header) -> tuple[str, ...]:
-        """The names that the file excludes, if it describes this store. A store that is built anew takes them over."""
+        """The names that the file excludes, if it describes this store."""
         old = _summary_at(self.path)
         if not old or not old.excluded or old.recipe.name != header.recipe.name:
             return ()

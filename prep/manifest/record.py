@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.fields import DEPTH_MASK
 from prep.locations import Location, absolute, is_url, read_limited
 from prep.manifest import statistics
 from prep.schema import manifest as schema
@@ -100,6 +101,7 @@ class Manifest:
         summary = Summary.taking(
             header,
             format=schema.FORMAT,
+            masks=header.masks if DEPTH_MASK.name in fields else None,
             samples=len(ok),
             splits=tally(ok["split"]),
             fields={name: len(ok) - ok[f"{name}_digest"].null_count for name in fields},

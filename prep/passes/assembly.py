@@ -82,8 +82,8 @@ class Assembly:
         found = {}
         for key, derivation in header.derived.items():
             done = [r.table["row"].to_numpy() + r.shard * layout.rows for r in self.receipts if r.key == key]
-            wanted = with_inputs(self._written, derivation, header.depth)["row"].to_numpy()
-            found[key] = int(np.count_nonzero(~np.isin(wanted, np.concatenate(done))))
+            wanted = with_inputs(self._written, derivation, header)["row"].to_numpy()
+            found[key] = int(np.count_nonzero(~np.isin(wanted, np.concatenate([[], *done]))))
         return {key: count for key, count in found.items() if count}
 
     def _histogram(self, header: Header, layout: Layout, excluded: pa.Table) -> dict[str, int]:

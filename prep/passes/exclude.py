@@ -12,7 +12,6 @@ from prep.manifest.record import SUMMARY_MEGABYTES
 from prep.passes.derive import plan
 from prep.passes.results import Result
 from prep.passes.runner import Runner
-from prep.schema.manifest import Header
 
 _HEADINGS = ("id", "ids", "name", "sample", "scene")
 
@@ -42,10 +41,9 @@ def exclude(
     listed = _read(names) if isinstance(names, str | os.PathLike) else list(map(str, names))
     runner = Runner(registry.store_of(store), ".prep-edit", manifest, overwrite, ClusterOptions(workers=0), quiet)
     with runner.locked():
-        attributes, before, converted = runner.whole_store()
-        assert before.table is not None
-        header, ids = Header.taking(before.summary), before.table["id"].to_pylist()
-        known = {*ids, *before.table["scene"].unique().to_pylist(), *header.excluded}
+        attributes, header, converted = runner.whole_store()
+        ids, in_scenes = (runner.samples()[name].to_pylist() for name in ("id", "scene"))
+        known = {*ids, *in_scenes, *header.excluded}
         wanted = set(listed[1:] if listed and listed[0].lower() in _HEADINGS and listed[0] not in known else listed)
         if unknown := sorted(wanted - known):
             raise PrepError(
@@ -54,7 +52,7 @@ def exclude(
             )
         excluded = {*header.excluded} - wanted if undo else {*header.excluded} | wanted
         if undo:
-            scenes = dict(zip(ids, before.table["scene"].to_pylist(), strict=True))
+            scenes = dict(zip(ids, in_scenes, strict=True))
             if stuck := sorted(name for name in wanted if scenes.get(name) in excluded):
                 raise PrepError(f"{stuck[0]} is excluded with its scene, {scenes[stuck[0]]}. Undo that scene first.")
             excluded -= {name for name in excluded if scenes.get(name) in wanted}
@@ -63,7 +61,7 @@ def exclude(
                 f"The names are over the limit of {SUMMARY_MEGABYTES // 2} MB. Name scenes, and not samples."
             )
         header = header.but(excluded=tuple(sorted(excluded)))
-        assembly = runner.reassembled(*plan.updated(runner, header, attributes.converted_layout, converted))
+        assembly = runner.reassembled(header, *plan.updated(runner, header, attributes.converted_layout, converted))
         if not assembly.manifest.summary.samples:
             raise PrepError(f"That would leave no sample in {runner.place}. Nothing has changed.")
         runner.publish(assembly)

@@ -13,27 +13,31 @@ import xxhash
 
 from prep.errors import DamagedStore
 from prep.schema import migration
-from prep.schema.records import DepthMeaning, Derivation, to_json
+from prep.schema.records import Derivation, Origin, to_json
 from prep.schema.store import Attributes, ReceiptNotes
 from prep.store import tables
 from prep.store.folder import Folder
 from prep.store.receipt import Receipt
 
 
-def with_inputs(table: pa.Table, derivation: Derivation, depth: DepthMeaning | None) -> pa.Table:
+def with_inputs(table: pa.Table, derivation: Derivation, origin: Origin) -> pa.Table:
     """The samples that have what a pass needs, with a column `inputs` that digests the pass and all that it reads.
 
     This is the one rule for derived fields: a sample's are stale if they were made under other `inputs`.
     """
-    seed = json.dumps(to_json([derivation, "depth" in derivation.inputs and depth]), sort_keys=True)
+    seed = json.dumps(to_json([derivation, "depth" in derivation.inputs and origin.depth]), sort_keys=True)
     inputs = np.full(len(table), xxhash.xxh3_64_intdigest(seed.encode()), np.uint64)
     ready = np.array(pc.equal(table["status"], "ok"))
+    # The sample's size counts too, since a pass may give a camera without reading a pixel.
+    shapes = [tables.column(table, f"{name}_shape") for name in ("rgb", "depth")]
+    parts = [pc.coalesce(*(pc.list_element(each, axis) for each in shapes)).cast(pa.uint64()) for axis in (0, 1)]
     for name in sorted(derivation.inputs):
-        digests = pc.coalesce(*(tables.column(table, f"{stored}_digest") for stored in (name, f"{name}_file")))
-        inputs = (inputs ^ pc.fill_null(digests, 0).to_numpy()) * np.uint64(0x9E3779B185EBCA87)
-        inputs ^= inputs >> np.uint64(32)
+        parts.append(pc.coalesce(*(tables.column(table, f"{stored}_digest") for stored in (name, f"{name}_file"))))
         if name in derivation.needs:
-            ready &= pc.is_valid(digests).to_numpy()
+            ready &= pc.is_valid(parts[-1]).to_numpy()
+    for part in parts:
+        inputs = (inputs ^ pc.fill_null(part, 0).to_numpy()) * np.uint64(0x9E3779B185EBCA87)
+        inputs ^= inputs >> np.uint64(32)
     return table.append_column("inputs", pa.array(inputs)).filter(ready)
 
 
@@ -75,7 +79,7 @@ class Receipts:
         files = {name: found for name, found in receipt.notes.files.items() if name.startswith(f"{masks.key}/")}
         if files and attributes and attributes.format == 1:
             masked = receipt.table.filter(pc.is_valid(receipt.table[f"{masks.key}_digest"]))
-            table = with_inputs(masked, masks, attributes.depth).select(["id", "row", "inputs", *names])
+            table = with_inputs(masked, masks, attributes).select(["id", "row", "inputs", *names])
             notes = ReceiptNotes(files, derivation=masks)
             self.derived[masks.key][receipt.shard] = Receipt(self.folder, receipt.shard, masks.key, table, notes)
         others = {name: found for name, found in receipt.notes.files.items() if name not in files}

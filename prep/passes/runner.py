@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -47,7 +47,8 @@ class Runner:
     ) -> None:
         self._start, self.place, self.overwrite = time.perf_counter(), place, overwrite
         self.cluster, self.progress = cluster, Progress(quiet)
-        self.workspace, self.destination = Workspace(place, suffix), Destination(manifest, place, overwrite)
+        self._destination = partial(Destination, manifest, place, overwrite)
+        self.workspace, self.destination, self.recovered = Workspace(place, suffix), self._destination(), False
         self.attributes: Attributes | None = None
         self.before: Manifest | None = None
         self.listed: dict[str, Fingerprint] | None = None
@@ -62,7 +63,9 @@ class Runner:
         workspace = self.workspace
         with stoppable():
             workspace.check_is_store() if converting else finished(self.place)
-            with workspace.locked(), self._running:
+            with workspace.locked() as self.recovered, self._running:
+                if self.recovered:  # only now is the store back that knows its manifest
+                    self.destination = self._destination()
                 try:
                     self.attributes = workspace.attributes()
                     if self.attributes:
@@ -80,20 +83,31 @@ class Runner:
                     workspace.check_replaceable(None)
                 yield
 
-    def whole_store(self) -> tuple[Attributes, Manifest, list[Receipt]]:
-        """The finished store and the receipts of its conversion, which must be whole without raw data at hand."""
+    def whole_store(self, redone: str | None = None) -> tuple[Attributes, Header, list[Receipt]]:
+        """The finished store's attributes, header and converted shards. Only the `redone` field may be damaged."""
         assert self.attributes and self.before and self.listed and self.finished
-        converted = self.finished.converted
-        listed = [shard for shard, key in Receipt.among(self.listed) if not key]
-        if listed != list(converted) or not all(map(self.finished.is_whole, converted.values())):
+        exempt = self.attributes.derived_fields.get(redone or "")
+        whole = {(receipt.shard, receipt.key) for receipt in self.finished.all() if self.finished.is_whole(receipt)}
+        if any(key != exempt for _, key in {*Receipt.among(self.listed)} - whole):
             raise DamagedStore(f"{self.place} is damaged: see `prep verify`. Repair it with `prep run --overwrite`.")
-        return self.attributes, self.before, list(converted.values())
+        header = self.with_exclusions(Header.taking(self.before.summary))
+        return self.attributes, header, list(self.finished.converted.values())
+
+    def with_exclusions(self, header: Header) -> Header:
+        """The header with the names that the store excludes, and those that its manifest file does, as after a pull."""
+        same = self.before and self.before.summary.recipe.name == header.recipe.name
+        own = self.before.summary.excluded if self.before and same else ()
+        return header.but(excluded=tuple(sorted({*own, *self.destination.exclusions(header)})))
+
+    def samples(self) -> pa.Table:
+        """The table of the finished store's manifest."""
+        assert self.before
+        return self.before.table
 
     def reassembled(self, header: Header, layout: Layout, receipts: list[Receipt]) -> Assembly:
         """The finished store's samples, under another header or with other derived fields."""
-        assert self.attributes and self.before and self.before.table is not None
-        table: pa.Table = self.before.table
-        attempted = pc.is_valid(table["listing"])
+        assert self.attributes
+        attempted = pc.is_valid((table := self.samples())["listing"])
         skipped = table.filter(pc.invert(attempted))
         skipped = skipped.select([name for name in ("id", "reason", "file", "status") if name in table.column_names])
         return Assembly(header, layout, self.attributes.build, receipts, table.filter(attempted), skipped, self.before)
@@ -128,12 +142,18 @@ class Runner:
         self._executor.map(name, task, list(jobs.values()), sizes, self.progress.bar(name, sum(sizes)))
         return [Receipt.read(self.workspace.staging, shard, key) for shard in jobs]
 
+    def is_frozen(self) -> bool:
+        return self.workspace.is_frozen(self.listed)
+
     def is_current(self, assembly: Assembly) -> bool:
         """Whether the finished store is whole, and is what publishing would make it."""
         store, listed, old = self.workspace.store, self.listed, self.finished
         if not (old and listed and self.attributes and self.before == assembly.manifest):
             return False
-        if set(self.attributes.layout.fields) != set(assembly.attributes.layout.fields):
+        if self.attributes.build != assembly.attributes.build:
+            return False
+        # Fields that have only gained their kinds are no reason to refuse a store that cannot be replaced.
+        if {*self.attributes.layout.fields} != {*assembly.attributes.layout.fields} and not self.is_frozen():
             return False
         for new in (receipt for receipt in assembly.receipts if receipt.folder is not store):
             if not (same := old.like(new)) or same.files != new.files or same.ids() != new.ids():

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 from prep.errors import DamagedStore, PrepError
 from prep.locations import is_url
-from prep.passes import commit, locks
+from prep.passes import locks
 from prep.schema.store import Attributes, Unfinished
 from prep.store import attributes as user_attributes
-from prep.store import foreign, inventory, metadata
+from prep.store import foreign, inventory, journal, metadata
 from prep.store.fence import Fenced
 from prep.store.folder import Fingerprint, Folder, LocalFolder, RemoteFolder, fingerprint, sync_folder
 from prep.store.reader import BUILDING, RETIRING
@@ -92,6 +92,10 @@ class Workspace:
                     return path
         return None
 
+    def is_frozen(self, listed: Collection[str] | None) -> bool:
+        """Whether the finished store, which has this inventory, cannot be replaced."""
+        return bool(listed and (self._in_place or self.protected(listed)))
+
     def check_replaceable(self, listed: Collection[str] | None) -> None:
         """Refuse a store that cannot be replaced, or not without a loss. `listed` is its inventory."""
         if self._in_place and listed:
@@ -110,22 +114,22 @@ class Workspace:
         foreign.check_movable(self.store.location, listed)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other runs out, and finish the swap of one that died in it."""
+    def locked(self) -> Iterator[bool]:
+        """Keep other runs out, and finish the swap of one that died in it. Yields whether there was such a swap."""
         place = self.store.location
         if isinstance(self.store, RemoteFolder):
-            only_reads = self._in_place and self.attributes() and not self.store.exists(commit.JOURNAL)
+            only_reads = self._in_place and self.attributes() and not self.store.exists(journal.NAME)
             with contextlib.nullcontext() if only_reads else locks.lease(self.store):
-                if not only_reads and self.store.exists(commit.JOURNAL):
-                    commit.finish(self.store)
-                yield
+                if died := not only_reads and self.store.exists(journal.NAME):
+                    journal.finish(self.store)
+                yield died
             return
         os.makedirs(os.path.dirname(place), exist_ok=True)
         with locks.file_lock(place):
-            if os.path.isdir(place + RETIRING) and not os.path.exists(place):
+            if (died := os.path.isdir(place + RETIRING)) and not os.path.exists(place):
                 os.rename(place + RETIRING, place)
             self._delete(place + RETIRING)
-            yield
+            yield died
 
     def _delete(self, folder: str) -> None:
         """By way of a rename, so that a half-deleted store is never taken for a whole one."""
@@ -214,8 +218,8 @@ class Workspace:
                 foreign.carry(self.store.location, old, self.staging.location)
             self._swap()
         elif isinstance(self.store, RemoteFolder) and old:
-            commit.begin(self.store, self._suffix, {*staged, *files}, {*old} - {*listed, *files})
-            commit.finish(self.store)
+            journal.begin(self.store, self._suffix, {*staged, *files}, {*old} - {*listed, *files})
+            journal.finish(self.store)
 
     def _swap(self) -> None:
         place = self.store.location

@@ -19,7 +19,7 @@ from prep.fields import Array, Field, Sample, Size, Window, decoded_name
 from prep.geometry.curves import Depth
 from prep.locations import Location
 from prep.schema.store import Attributes
-from prep.store import metadata, overview
+from prep.store import journal, metadata, overview
 from prep.store.folder import Folder, LocalFolder
 from prep.store.shards import ArrayReader
 from prep.store.snapshot import Snapshot
@@ -57,12 +57,14 @@ class Store:
     def __init__(self, location: Location) -> None:
         self.location = Folder.at(location).location
         self.folder, self.attributes = finished(location)
-        self._grids, self._snapshot = self.attributes.layout.grids, Snapshot(self.folder)
         try:
-            index = metadata.read_index(self.folder, self.attributes, self._snapshot.listed)
+            index = self._read_index(self.folder)
         except DamagedStore:
-            self._check_replaced()
-            raise
+            if not (staging := journal.staging(self.folder)):
+                self._check_replaced()
+                raise
+            self.attributes = finished(staging.location)[1]  # its shards are in place, and its records on their way
+            index = self._read_index(staging)
         rows = np.flatnonzero(index.ok)
         # NumPy arrays and not lists, whose reference counts would make each forked worker copy them.
         self._rows = rows[np.argsort(index.ids[rows], kind="stable")]
@@ -79,12 +81,17 @@ class Store:
         self.depth = Depth.of(self.attributes.depth) if self.attributes.depth else None
         self.camera_model: str | None = self.attributes.info.get("camera_model")
 
+    def _read_index(self, records: Folder) -> metadata.Index:
+        self._grids, self._snapshot = self.attributes.layout.grids, Snapshot(self.folder, records)
+        return metadata.read_index(records, self.attributes, self._snapshot.listed)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self.location, self.attributes.checksum, dict(self._snapshot.tokens))
 
-    def __prep_digest__(self) -> object:
-        """What a function that uses this store depends on. Deriving a field leaves it as it is."""
-        return self.attributes.digest, self.depth
+    def __prep_digest__(self, ignored: Collection[str]) -> object:
+        """What a function that uses this store depends on, if it is not to depend on the `ignored` fields."""
+        others = sorted(entry for entry in self.attributes.other_digests.items() if entry[0] not in ignored)
+        return self.attributes.digest, others, self.depth
 
     def __repr__(self) -> str:
         return f"<prep store {self.location}: {len(self):,} samples of {', '.join(self.fields)}>"

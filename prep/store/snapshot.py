@@ -8,13 +8,13 @@ from prep.store.folder import Fingerprint, Folder
 
 
 class Snapshot:
-    """A store's inventory, and the version that each of its shard files had when it was opened."""
+    """A store's inventory, from `records`, and the version that each of its shard files had when it was opened."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, records: Folder) -> None:
         self._folder = folder
         self.listed: dict[str, Fingerprint] = {}
         with contextlib.suppress(DamagedStore):  # the samples can be read without it
-            self.listed = inventory.read(folder)
+            self.listed = inventory.read(records)
         self.tokens = folder.change_tokens([name for name in self.listed if "/c." in name])
 
     def unchanged(self, name: str) -> bool:

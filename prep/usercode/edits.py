@@ -8,7 +8,7 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
@@ -88,12 +88,13 @@ def note_definition(kind: type) -> None:
         _definitions[kind] = file.read_bytes() if file else None, texts
 
 
-def version(kind: object) -> str:
+def version(kind: object, by_values: bool = False, ignored: Collection[str] = ()) -> str:
     """The version of a recipe or a pass. For the user's own, it covers its code and its modules, so it shows any edit.
 
+    A class counts by its file's text, unless it has no file or `by_values` is set. Other code counts by its `Digest`.
     Refuses code that was edited, and not imported again.
     """
-    number = getattr(kind, "version", 1)
+    number = getattr(kind, "version", 1) if isinstance(kind, type) else 1
     if isinstance(kind, type) and not is_users(kind):
         return str(number)
     modules, file = imports.modules_of(kind), imports.source_of(kind)
@@ -109,7 +110,14 @@ def version(kind: object) -> str:
             f"{edited[0]} was edited after this Python imported it or your code, so old code would run. "
             f"Reload {''.join(f'{name}, then ' for name in outdated)}the recipe or pass, or start Python again."
         )
-    text = (text or values.digest(kind)[0].encode()) + "".join(now.values()).encode()
+    if by_values or not text:
+        if (digest := values.Digest(kind, ignored)).opaque:
+            raise PrepError(
+                f"Your code uses a {digest.opaque[0]} from outside itself, in which prep could not see a change. "
+                "Make that object inside the function, or in the `setup` of a pass."
+            )
+        text = digest.text.encode()
+    text += "".join(now.values()).encode()
     return f"{number}+{hashlib.sha256(text).hexdigest()[:12]}"
 
 

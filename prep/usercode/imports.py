@@ -87,10 +87,6 @@ def imports_of(file: Path, package: str = "") -> dict[str, Path | None]:
     return found
 
 
-def is_installed(file: Path | str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-
-
 def closure(imports: Mapping[str, Path | None], own_package: str = "") -> dict[str, Module]:
     """The user's modules among `imports`, with those that they import in turn.
 
@@ -106,7 +102,7 @@ def closure(imports: Mapping[str, Path | None], own_package: str = "") -> dict[s
         parent = name.rpartition(".")[0]
         waiting.insert(0, (parent, None))
         file = file or file_of(name)
-        if file and (top == own_package or not is_installed(file)):
+        if file and (top == own_package or not values.is_installed(file)):
             further = imports_of(file, name if file.stem == "__init__" else parent)
             found[name] = Module(file, list(further))
             waiting += further.items()
@@ -128,7 +124,7 @@ def modules_of(kind: object) -> dict[str, Module]:
     if file := source_of(kind):
         imports |= imports_of(file, package)
     else:
-        imports |= dict.fromkeys(sorted(values.digest(kind)[1] - {own}))
+        imports |= dict.fromkeys(sorted(values.Digest(kind).modules - {own}))
     found = closure(imports, package.partition(".")[0])
     return {name: module for name, module in found.items() if name != own}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import signal
 import sys
@@ -9,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import zarr
@@ -16,6 +18,7 @@ import zarr
 import prep
 from prep import fields
 from tests import toy
+from tests.passes.camera import Camera
 from tests.support import completed, executor, flip_bit, snapshot
 
 TEACHER = """
@@ -134,8 +137,14 @@ def test_values_follow_their_samples_into_other_shards(derive, run, raw):
     shutil.rmtree(raw / "a")
     assert run(far=50, overwrite=True).worked == 12
     assert_taught()
-    assert "teacher" not in run(max_side=4, overwrite=True).manifest.summary.fields
-    assert not Path("toy.zarr/teacher").exists()
+    shrunk = run(max_side=4, overwrite=True)
+    assert "teacher" not in shrunk.manifest.summary.fields and "Derive it again for 12 samples" in str(shrunk)
+    assert not Path("toy.zarr/teacher").exists() and derive().worked == 12
+
+
+def test_a_camera_that_was_derived_from_no_pixels_goes_stale_with_their_size(derive, run):
+    derive(Camera)
+    assert "lens" not in run(max_side=4, overwrite=True).manifest.summary.fields
 
 
 def test_a_pass_that_reads_depth_depends_on_its_curve(derive, run):
@@ -173,6 +182,59 @@ def test_the_short_form_notices_its_code_and_its_values(derive, scheduler):
     assert [derive("teacher", times(np.float64(gain)), like="depth").worked for gain in (1, 1, 2)] == [16, 0, 16]
     assert_taught(2)
     assert derive("teacher", lambda sample: sample["rgb"][..., 0], like="depth", scheduler=scheduler).worked == 16
+    assert_taught()
+
+
+HEAD = "import cv2, numpy as np, prep, sys, types\nfrom tests.passes.camera import Camera\n"
+SHORT = "result = prep.derive('toy.zarr', 'new', {}, like='depth', workers=0, quiet=True)"
+LONG = "result = prep.derive('toy.zarr', {}, workers=0, quiet=True)"
+IN_SCRIPT = "class Mine(Camera):\n def apply(self, samples):\n  {}\n  return [np.diag([K, K, 1])] * len(samples)\n"
+CHANGES = {
+    "a ufunc": "f = (np.sqrt, np.square)[N]\n" + SHORT.format("lambda s: f(s['depth'])"),
+    "a C function": "f = (cv2.erode, cv2.dilate)[N]\n" + SHORT.format("lambda s: f(s['depth'], None)"),
+    "an import within": "def f(s):\n from mine import K\n return s['depth'] * K\n" + SHORT.format("f"),
+    "a module's attribute": "import steady\nsteady.K = N\n" + SHORT.format("lambda s: s['depth'] * steady.K"),
+    "a script's argument": "K = N + 1\n" + IN_SCRIPT.format("pass") + LONG.format("Mine"),
+    "an import in a class": IN_SCRIPT.format("from mine import K") + LONG.format("Mine"),
+    "an option in a slot": LONG.format("Camera(N + 1)"),
+    "an option's module": "import mine\n" + LONG.format("Camera(mine.focal)"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_no_change_leaves_stale_values(derive, change, monkeypatch):
+    monkeypatch.syspath_prepend(os.getcwd())
+    Path("steady.py").touch()
+    worked = []
+    for number, more in ((0, ""), (0, "\nprint('done')"), (1, "")):
+        Path("mine.py").write_text(f"K = {10**number}\ndef focal(): return K")
+        Path("script.py").write_text(HEAD + CHANGES[change] + more)
+        worked.append(runpy.run_path("script.py", {"N": number}, "__main__")["result"].worked)
+        for name in ("mine", "steady"):
+            sys.modules.pop(name, None)
+    assert worked == [16, 0, 16]
+
+
+def test_an_object_whose_changes_cannot_be_seen_is_refused(derive):
+    equaliser = cv2.createCLAHE(2)
+    with pytest.raises(prep.PrepError, match=r"cv2\.CLAHE.*inside the function"):
+        derive("new", lambda sample: equaliser.apply(sample["rgb"][..., 0]), like="depth")
+
+
+def test_nan_is_no_score_and_masked_pixels_are_unknown(derive, run):
+    derive(Camera)
+    derive("new", lambda sample: np.ma.masked_greater(sample["rgb"][..., 0], 99), like="depth")
+    before = snapshot("toy.zarr")
+    assert not run().difference and snapshot("toy.zarr") == before
+    assert all((np.isnan(sample["new"]) == (sample["rgb"][..., 0] > 99)).all() for sample in prep.open("toy.zarr"))
+
+
+def test_a_lost_receipt_stops_other_changes_and_is_derived_again(derive):
+    derive()
+    Path("toy.zarr/_prep/shard-1.teacher.parquet").unlink()
+    with pytest.raises(prep.DamagedStore):
+        prep.exclude("toy.zarr", ["a"])
+    assert derive().worked == 4
     assert_taught()
 
 

@@ -51,6 +51,29 @@ def test_it_lasts_over_reruns_and_into_a_new_checkout(run, raw):
     assert run(far=50).manifest.summary == summary
 
 
+def test_exclusions_that_come_with_the_manifest_are_taken_over(run):
+    run()
+    shutil.copytree("toy.zarr", "mine.zarr")
+    prep.exclude("toy.zarr", ["b", "c/001"])
+    shutil.rmtree("toy.zarr")
+    Path("mine.zarr").rename("toy.zarr")
+    assert run().worked == 0 and prep.open("toy.zarr").ids == LEFT
+
+
+def test_excluded_samples_are_dropped_only_with_overwrite(run, raw):
+    run()
+    prep.exclude("toy.zarr", ["b"])
+    shutil.rmtree(raw / "b")
+    with pytest.raises(prep.PrepError, match="drop 4 sample"):
+        run()
+
+
+def test_a_death_between_the_renames_of_a_swap_keeps_the_stores_manifest(run):
+    run(manifest="mine.json")
+    Path("toy.zarr").rename("toy.zarr.prep-old")
+    assert prep.exclude("toy.zarr", ["b"]).manifest_path == Path("mine.json") and not Path("manifests").exists()
+
+
 def test_a_pass_skips_excluded_samples_and_keeps_what_they_have(run):
     def derive(name):
         return prep.derive("toy.zarr", name, lambda sample: sample["depth"], like="depth", workers=0).worked

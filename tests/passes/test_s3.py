@@ -1,5 +1,6 @@
 """Raw data and stores in a bucket of an S3 server on loopback. Each step is a process with that server's settings."""
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -19,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 import prep
 from prep.passes import locks
+from prep.store import journal
 from prep.store.folder import Folder, RemoteFolder
 from tests import toy
 from tests.support import TOY, start, until
@@ -207,6 +209,30 @@ def test_a_run_that_dies_while_it_changes_a_finished_store_mixes_nothing(uploade
     assert teachers(uploaded) == {None}
     assert constant(uploaded, 2).worked == 0 and teachers(uploaded) == {2}
     assert prep.verify(uploaded, workers=0, quiet=True).ok
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_store_opens_while_its_records_are_half_replaced(uploaded, monkeypatch):
+    adopt = RemoteFolder.adopt
+
+    def dying(folder, name, other):
+        if name == "_prep/files.json":
+            raise KeyboardInterrupt
+        adopt(folder, name, other)
+
+    monkeypatch.setattr(RemoteFolder, "adopt", dying)
+    monkeypatch.setattr(journal, "ThreadPoolExecutor", lambda _: contextlib.nullcontext(Each))
+    with pytest.raises(KeyboardInterrupt):
+        prep.exclude(uploaded, ["b"], manifest="far.json")
+    assert len(list(prep.open(uploaded))) == 12
+
+
+class Each:
+    """Copies the inventory last."""
+
+    @staticmethod
+    def map(function, names):
+        return map(function, sorted(names, key="_prep/files.json".__eq__))
 
 
 def test_files_on_hugging_face_are_not_read_again(run, raw, monkeypatch):

@@ -1,4 +1,4 @@
-"""Records stores of a user's own recipe. Run it with the release on the path, and the archive's name as its argument."""
+"""Write stores of a recipe of the user's own into an archive. It is run as record.py is."""
 
 import shutil
 import sys

@@ -82,11 +82,13 @@ class Build:
         runner.resume(begun, work.staged, self._staged_losses(plan, header, settings))
         new = [*work.staged, *(self._convert(plan, layout, work) if work.jobs else ())]
 
-        labels, protected = plan.labels(), workspace.protected(runner.listed)
-        if before and "time" not in before.table.column_names and (protected or not workspace.local):  # type: ignore[union-attr]
+        labels = plan.labels()
+        if runner.is_frozen() and "time" not in runner.samples().column_names:
             labels = labels.drop_columns("time")  # times alone are no reason to refuse a store that cannot be replaced
-        header, layout, receipts = derived.updated(runner, header, layout, [*work.kept, *new])
-        assembly = Assembly(header, layout, BuildKey(settings[0]), receipts, labels, plan.skipped(), before)
+        layout, receipts = derived.updated(runner, header, layout, [*work.kept, *new])
+        known = runner.attributes and runner.attributes.build.settings in settings
+        key = runner.attributes.build if runner.attributes and known else BuildKey(settings[0])
+        assembly = Assembly(header, layout, key, receipts, labels, plan.skipped(), before)
         _check_rejected(assembly.manifest, self._max_rejected)
         if before and not runner.overwrite:
             guards.check_result(runner.place, before, assembly.manifest)
@@ -95,20 +97,17 @@ class Build:
             items = {item.id: item for item in plan.items} if new else {}
             for old in (runner.finished.converted[receipt.shard] for receipt in new):
                 self._unchanged.confirm(old, {row: items[id] for row, id in old.ids().items()})
-        if not protected:
+        if not workspace.protected(runner.listed):
             memo.write(workspace.store, memo.ARCHIVES, self._scratch.index.to_plain())
             memo.write(workspace.store, memo.UNCHANGED, sorted(self._unchanged.confirmed))
         return assembly.manifest, sum(len(job.items) for job in work.jobs)
 
     def _inherited(self, header: Header) -> Header:
         """The header with the exclusions and the derived fields that the store has been given."""
-        runner = self._runner
-        if not runner.before:
-            header = header.but(excluded=runner.destination.exclusions(header))
-        elif runner.before.summary.recipe.name == header.recipe.name:
-            header = header.but(excluded=runner.before.summary.excluded)
-        kept = runner.attributes.derived if runner.attributes else {}
-        return header.with_derived({key: each for key, each in kept.items() if not guards.is_displaced(each, header)})
+        old = self._runner.attributes
+        derivations = old.derived if old and old.recipe.name == header.recipe.name else {}
+        kept = {key: each for key, each in derivations.items() if not guards.is_displaced(each, header)}
+        return self._runner.with_exclusions(header).with_derived(kept)
 
     def _staged_losses(self, plan: Plan, header: Header, settings: list[str]) -> list[str]:
         """What this run would take from the shards of an interrupted one."""

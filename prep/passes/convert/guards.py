@@ -20,6 +20,12 @@ def _some(ids: list[str]) -> str:
     return f"{len(ids):,} sample(s), such as {min(ids)}"
 
 
+def _converted(samples: pa.Table) -> pa.Table:
+    """The samples that have arrays, whether or not they are excluded."""
+    excluded = pc.and_(pc.equal(samples["status"], "excluded"), pc.is_null(column(samples, "reason")))
+    return samples.filter(pc.or_(pc.equal(samples["status"], "ok"), excluded))
+
+
 def losses(
     recipe: RecipeVersion, options: Mapping[str, Any], samples: pa.Table, header: Header, plan: Plan
 ) -> Iterator[str]:
@@ -31,7 +37,7 @@ def losses(
     for name, value in header.options.items():
         if (earlier := options.get(name, value)) != value:
             yield f"change {flag(name)} from {earlier} to {value}"
-    planned, held = {item.id: item for item in plan.items}, with_status(samples, "ok")
+    planned, held = {item.id: item for item in plan.items}, _converted(samples)
     dropped, poorer = list[str](), dict[str, list[str]]()
     for id, roles in zip(held["id"].to_pylist(), held["roles"].to_pylist(), strict=True):
         if not (item := planned.get(id)):
@@ -57,7 +63,7 @@ def moved(old: Manifest, plan: Plan) -> list[str]:
 
 def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
     assert new.table is not None
-    before, after = with_status(old.table, "ok"), with_status(new.table, "ok")
+    before, after = with_status(old.table, "ok"), _converted(new.table)
     places = pc.index_in(before["id"], value_set=after["id"].combine_chunks())
     if places.null_count:
         lost = before["id"].filter(pc.is_null(places)).to_pylist()

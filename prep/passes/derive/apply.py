@@ -48,6 +48,8 @@ def _typed(value: Any, field: Field) -> Array:
     """A result in its field's type, unless that would change more than its precision."""
     if hasattr(value, "detach"):  # a tensor, perhaps on a GPU, or in bfloat16, which NumPy lacks
         value = (value.float() if value.is_floating_point() and value.itemsize < 4 else value).numpy(force=True)
+    if np.ma.is_masked(value):
+        value = value.astype(float).filled(np.nan)
     if (array := np.asarray(value)).dtype.kind not in "biuf":
         raise Damaged(f"`{field.name}` is no array of numbers", type(value).__name__)
     with np.errstate(all="ignore"):
@@ -122,6 +124,7 @@ class Applier:
                 raise Damaged("its maps are not of the sample's size", f"{found}, not {size or 'that of one it reads'}")
             checks.check_room(arrays, self.layout)
             casts = {"bool": bool, "int": int, "float": float}
-            return arrays, {name: casts[kind](given[name]) for name, kind in scores.items() if name in given}
+            made = {name: casts[kind](given[name]) for name, kind in scores.items() if name in given}
+            return arrays, {name: score for name, score in made.items() if score == score}  # NaN is no score
         except (BadSample, TypeError, ValueError) as error:
             raise PrepError(f"{self.failures.who} gave a wrong result for {id}: {error}.") from None

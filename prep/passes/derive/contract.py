@@ -4,14 +4,13 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
 from prep import usercode
 from prep.fields import Field
 from prep.schema.records import ScoreType, to_json
-from prep.usercode import values
 
 
 def _content(path: Path) -> str:
@@ -32,7 +31,7 @@ def _recorded(value: Any) -> Any:
         return to_json(value)
     if isinstance(value, tuple | list) and len(value) <= 100:
         return list(map(_recorded, value))
-    return values.digest(value)[0]
+    return usercode.version(value, by_values=True)
 
 
 @dataclass(frozen=True)
@@ -69,4 +68,5 @@ class Pass(ABC):
 
     def recorded_options(self) -> dict[str, Any]:
         """The options as the manifest records them. One that names a file or a folder stands for its content."""
-        return {name: _recorded(value) for name, value in vars(self).items()}
+        names = {*vars(self), *(field.name for field in fields(self) if hasattr(self, field.name))}
+        return {name: _recorded(getattr(self, name)) for name in sorted(names)}

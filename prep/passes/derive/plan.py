@@ -39,23 +39,21 @@ def _entries(table: pa.Table) -> set[tuple[int, str, int]]:
 
 def updated(
     runner: Runner, header: Header, layout: Layout, converted: list[Receipt], running: Running | None = None
-) -> tuple[Header, Layout, list[Receipt]]:
-    """The header, the layout and all receipts of a store that has these `converted` shards, and no stale value.
+) -> tuple[Layout, list[Receipt]]:
+    """The layout and all receipts of a store that has these `converted` shards, and no stale value.
 
-    Only the `running` pass computes. Of the others, the values that still hold are carried over, and one that has none
-    left leaves the header.
+    Only the `running` pass computes. Of the others, the values that still hold are carried over.
     """
-    tables, receipts, held = by_shard(converted), list(converted), {}
+    tables, receipts = by_shard(converted), list(converted)
     for derivation in header.derivations():
-        with_it = layout.with_fields([*layout.fields, *derivation.writes])
         assert runner.finished and runner.attributes
+        layout = layout.with_fields([*layout.fields, *derivation.writes])
         its = running if running and running.key == derivation.key else None
-        update = _Update(runner, runner.finished, runner.attributes.layout, header, with_it, derivation, its)
-        if found := [receipt for receipt in update.receipts(tables) if len(receipt.table)]:
-            tables |= {receipt.shard: joined(tables[receipt.shard], receipt) for receipt in found}
-            layout, held[derivation.key] = with_it, derivation
-            receipts += found
-    return header.with_derived(held), layout, receipts
+        update = _Update(runner, runner.finished, runner.attributes.layout, header, layout, derivation, its)
+        for receipt in (receipt for receipt in update.receipts(tables) if len(receipt.table)):
+            tables[receipt.shard] = joined(tables[receipt.shard], receipt)
+            receipts.append(receipt)
+    return layout, receipts
 
 
 @dataclass
@@ -72,7 +70,7 @@ class _Update:
         """The derivation's receipts, for shards with these tables."""
         done, jobs, sizes = list[Receipt](), dict[int, DeriveJob](), list[int]()
         for shard, table in tables.items():
-            samples = with_inputs(table, self.derivation, self.header.depth)
+            samples = with_inputs(table, self.derivation, self.header)
             current, old = _entries(samples), self._whole(shard)
             if old and _entries(old.table) == current:
                 done.append(old)
@@ -113,8 +111,7 @@ class _Update:
 
     @cached_property
     def _excluded(self) -> set[str]:
-        table = self.runner.whole_store()[1].table
-        assert table is not None
+        table = self.runner.samples()
         return set(table["id"].filter(is_excluded(table, self.header.excluded)).to_pylist())
 
     def _run(self, jobs: dict[int, DeriveJob], sizes: list[int]) -> list[Receipt]:

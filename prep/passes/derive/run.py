@@ -53,7 +53,7 @@ def _of_function(
     field = kinds.of(like if isinstance(like, Field) else known[str(like)]).field.but(name=name)
     return Derivation(
         name="a function",
-        version=usercode.version(function),
+        version=usercode.version(function, ignored=[name]),
         options={},
         reads=_names(reads or (), "`reads`"),
         optional=() if reads else tuple(sorted({decoded_name(each.name) for each in store.converted_layout.fields})),
@@ -66,9 +66,11 @@ def _of_pass(instance: Pass) -> Derivation:
     name, writes = instance.name or type(instance).__name__, instance.writes
     if not isinstance(writes, tuple | list) or not writes or not all(isinstance(each, Field) for each in writes):
         raise PrepError(f'{name} must say what it writes, as in: writes = (fields.DEPTH.but(name="teacher"),)')
+    # A script's text says neither all nor only what its class does: it may have arguments, and much other code.
+    in_script = (kind := type(instance)).__module__ == "__main__" or "<locals>" in kind.__qualname__
     return Derivation(
         name=name,
-        version=usercode.version(type(instance)),
+        version=usercode.version(kind, in_script, [field.name for field in writes]),
         options=instance.recorded_options(),
         reads=_names(instance.reads, f"{name}.reads"),
         optional=_names(instance.optional, f"{name}.optional"),
@@ -171,15 +173,15 @@ def derive(
 
     runner = Runner(place, f".prep-derive-{new.key}" if new else ".prep-edit", manifest, overwrite, cluster, quiet)
     with runner.locked():
-        attributes, before, converted = runner.whole_store()
-        header = Header.taking(before.summary)
+        attributes, header, converted = runner.whole_store(new.key if new else remove)
         layout = attributes.converted_layout
         if new and running:
             header = _added(runner, attributes, header, new)
-            runner.destination.check(before, before.summary.with_derived(header.derived))
+            assert runner.before
+            runner.destination.check(runner.before, runner.before.summary.with_derived(header.derived))
             _resume(runner, running, new, layout)
-        else:
+        elif remove in header.derived_fields or not runner.recovered:  # as the run that died may have removed it
             header = _removed(place, header, str(remove))
-        assembly = runner.reassembled(*plan.updated(runner, header, layout, converted, running))
+        assembly = runner.reassembled(header, *plan.updated(runner, header, layout, converted, running))
         runner.publish(assembly)
         return runner.result(assembly.manifest, running.worked if running else 0)
