@@ -32,6 +32,11 @@ class Field:
     def per_pixel(self) -> bool:
         return self.shape[:2] == ("y", "x")
 
+    @property
+    def has_stray_axes(self) -> bool:
+        """Whether "y" or "x" is anywhere but in the first two places, where no change of geometry would move it."""
+        return not {"y", "x"}.isdisjoint(self.shape[2 * self.per_pixel :])
+
     def but(self, **changes: Any) -> "Field":
         """A copy with these changes. It keeps its kind, so `FLOW.but(name="flow_backward")` behaves like flow."""
         return replace(self, **changes)
@@ -60,8 +65,7 @@ PAIRS = Field("pairs", "int32", ("n", 5), kind="pairs", step=256, most=2048)
 FLOW = Field("flow", "float32", ("y", "x", 2), "shuffle", "flow")
 
 SKY = Field("sky", "bool", ("y", "x"), kind="sky")
-DEPTH_MASK = SKY.but(name="terrain", kind="mask")
-"""Where depth can be trusted, as `prep masks` finds it."""
+TERRAIN = SKY.but(name="terrain", kind="mask")
 SEGMENTATION = Field("segmentation", "uint16", ("y", "x"), kind="label")
 INSTANCES = SEGMENTATION.but(name="instances")
 
@@ -80,5 +84,7 @@ FUNDAMENTAL = Field("fundamental", "float64", (3, 3), kind="fundamental")
 MATCHES = Field("matches", "float32", ("n", 4), kind="matches", step=1024, most=8192)
 STEREO = (RGB_RIGHT, INTRINSICS_RIGHT, RELATIVE_POSE, FUNDAMENTAL, MATCHES)
 
+DEPTH_MASK = TERRAIN
+"""The field that says where depth can be trusted, in a store whose recipe asks for masks."""
 STANDARD = {field.name: field for field in reversed([*globals().values()]) if isinstance(field, Field)}
 """The first of the fields above with each name."""

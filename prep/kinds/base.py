@@ -73,7 +73,7 @@ class Kind:
     def flip(self, values: Array, old: Context) -> Array:
         """The values for the mirror image, which shows a world that is mirrored in x. The result is a new array."""
         if not self.field.per_pixel:
-            return values.copy()
+            return np.array(values)
         if values.shape[2:] in ((2,), (3,)) and values.dtype.name in ("uint8", "float32"):
             return cv2.flip(values, 1)  # NumPy copies such short runs of channels ten times more slowly
         return values[:, ::-1].copy()
@@ -83,8 +83,11 @@ class Kind:
         if values.dtype.kind == "u" and values.itemsize > 1:
             values = values.astype(np.int64)
         if not self.field.per_pixel:
-            listed = self.is_list or (self.field.shape[:1] == ("n",) and not self.shapes)
-            return values, np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim)))) if listed else None
+            if self.is_list or (self.field.shape[:1] == ("n",) and not self.shapes):
+                return values, np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
+            return values, np.asarray(np.isfinite(values)) if values.dtype.kind == "f" and not any(
+                self.shapes
+            ) else None
         if values.dtype.kind != "f":
             return values, None
         values = values.astype(np.float32, copy=False)

@@ -71,25 +71,35 @@ class Ordinal(Kind):
     shapes, dtypes = (("y", "x"),), "f"
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if (photo := canvas.photo) is not None and "pairs" not in canvas.by_kind:
+        if (photo := canvas.photo) is not None and not (
+            "pairs" in canvas.by_kind and canvas.by_kind.get(self.field.kind) is values
+        ):
             image = cv2.addWeighted(drawing.coloured(drawing.grown(values, 3), photo), 0.6, photo, 0.4, 0)
             yield Panel(self.name, f"{self.title} labels", image, ["nearer", "farther"])
 
 
 class SparseOrdinal(Ordinal):
-    """The order of single points. Where the sample has point pairs, they are those points, and move with them."""
+    """The order of single points. If they are all points of the sample's pairs, they move with those."""
 
     moves_with = "pairs"
 
-    def resize(self, values: Array, old: Context, size: Size) -> Array:
+    def _pairs(self, values: Array, old: Context, corner: Size = (0, 0)) -> Array | None:
+        """The sample's pairs, if they have all of the points in `values`, which start at `corner`."""
         if (pairs := old.of_kind("pairs")) is None:
+            return None
+        ends, others = points.ends(pairs) - corner, ~np.isnan(values)
+        others[tuple(ends[((ends >= 0) & (ends < values.shape)).all(axis=1)].T)] = False
+        return None if others.any() else pairs
+
+    def resize(self, values: Array, old: Context, size: Size) -> Array:
+        if (pairs := self._pairs(values, old)) is None:
             return resample.sparse(values, size)
         ranks, before = np.full(size, np.nan, values.dtype), points.ends(pairs)
         ranks[tuple(resample.moved_points(before, old.size, size).T)] = values[tuple(before.T)]
         return ranks
 
     def crop(self, values: Array, old: Context, window: Window) -> Array:
-        if (pairs := old.of_kind("pairs")) is None:
+        if (pairs := self._pairs(values, old, (window[0].start, window[1].start))) is None:
             return values
         # A point is near or far only beside its partner.
         ranks, kept = np.full_like(values, np.nan), tuple(points.ends(points.pairs_within(pairs, window)).T)

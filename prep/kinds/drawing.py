@@ -25,7 +25,7 @@ class Panel(NamedTuple):
 
 
 class Canvas(NamedTuple):
-    """The sample that is being drawn: its photo, and one of its arrays of each kind.
+    """The sample that is being drawn: its photo, and its standard fields by kind.
 
     `ends` has the ends of the colour bar for each map of distances, and `metric` names those that are in metres.
     """

@@ -31,9 +31,10 @@ class Frame:
 
     def kind(self, name: str) -> Kind:
         """An array's kind. One that a transform has added has none."""
-        if name not in self.fields:
-            return lookup.of(Field(name, "float32", ("y", "x") if self.arrays[name].shape[:2] == self.size else ("n",)))
-        return lookup.of(self.fields[name])
+        field = self.fields.get(name)
+        return lookup.of(
+            field or Field("", "float32", ("y", "x") if np.shape(self.arrays[name])[:2] == self.size else ())
+        )
 
     def of_kind(self, kind: str) -> Array | None:
         return next((array for name, array in self.arrays.items() if self.kind(name).field.kind == kind), None)
@@ -43,11 +44,12 @@ class Frame:
 
     def refusing(self, change: Change) -> list[str]:
         """The arrays that a change would leave untrue."""
-        return sorted(name for name in self.arrays if change in self.kind(name).refuses and name not in self.plain)
+        kinds = {name: self.kind(name) for name in sorted(self.arrays)}
+        return [n for n, k in kinds.items() if k.field.has_stray_axes or (change in k.refuses and n not in self.plain)]
 
     def refuse(self, names: list[str], transform: object) -> None:
         if names:
-            remedy = " If it has no kind, give it one, or name it in the dataset's `plain` if it holds no geometry."
+            remedy = " It has no kind that suits it. Give it one, or if it holds no geometry, name it in `plain`."
             raise PrepError(
                 f"{type(transform).__name__} cannot keep `{names[0]}` true. Leave out the field or the transform."
                 + remedy * (not self.kind(names[0]).field.kind)

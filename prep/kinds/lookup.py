@@ -44,13 +44,17 @@ NAMES = tuple(_KINDS)
 _NAME = re.compile(r"(?!(id|split|ok|_.*|.*_shape)$)\w{1,100}")
 
 
+def has_usual_name(field: Field) -> bool:
+    """Whether a field's name tells what it holds. A `disparity` may be in pixels or not, and `points` in any frame."""
+    return field.name in fields.STANDARD and not (field.name in ("disparity", "points") and field.per_pixel)
+
+
 @cache
 def of(field: Field) -> base.Kind:
-    """The field's kind. One that names none has the kind of the standard field of its name, if it fits that."""
-    usual = fields.STANDARD.get(field.name, fields.RGB_FILE)
-    if not field.kind and _KINDS[usual.kind].fits(field):
-        field = field.but(kind=usual.kind)
-    return _KINDS.get(field.kind, base.Unknown)(field)
+    """The field's kind: the one that it names, or else that of its usual name. If it does not fit that, it has none."""
+    name = field.kind or (fields.STANDARD[field.name] if has_usual_name(field) else fields.RGB_FILE).kind
+    name = name if name in _KINDS and _KINDS[name].fits(field) else ""
+    return _KINDS[name](field.but(kind=name))
 
 
 def declared(given: Iterable[Field], owner: str) -> tuple[Field, ...]:
@@ -64,8 +68,10 @@ def declared(given: Iterable[Field], owner: str) -> tuple[Field, ...]:
             problem = f"there is no kind {field.kind!r}. Choose from {', '.join(filter(None, NAMES))}"
         elif not all(axis in ("y", "x", "n") if isinstance(axis, str) else axis > 0 for axis in field.shape):
             problem = f'its shape {field.shape} may hold only "y", "x", "n" and lengths'
-        elif not _KINDS[field.kind].fits(field):
-            problem = f"{field.dtype} {field.shape} does not suit the kind {field.kind or 'plain'}"
+        elif field.kind and field.has_stray_axes:
+            problem = 'the shape of a map starts with "y", "x", and has any channels last'
+        elif not base.Kind.fits(field):
+            problem = f"{field.dtype} is no type of numbers"
         else:
             found[field.name] = of(field).field
             continue

@@ -27,7 +27,9 @@ class Layer(Kind):
     shapes, dtypes = (("y", "x", 3), ("y", "x")), "uf"
 
     def resize(self, values: Array, old: Context, size: Size) -> Array:
-        return resample.smooth(values, size)
+        if values.dtype.name in ("uint8", "uint16", "float32", "float64"):
+            return resample.smooth(values, size)
+        return resample.smooth(values.astype(np.float64), size).astype(values.dtype)  # OpenCV lacks the others
 
     def tensor(self, values: Array, uint8: bool) -> tuple[Array, Array | None]:
         return super().tensor(_shares(values), uint8)
@@ -92,10 +94,11 @@ class Mask(Kind):
 
 
 class Sky(Mask):
-    """The mask of the sky, which is drawn as a part of depth."""
+    """The mask of the sky, which is drawn as a part of depth. A copy is drawn as any mask is."""
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        return iter(())
+        if canvas.by_kind.get("sky") is not values:
+            yield from super().panels(values, canvas)
 
 
 class Label(Kind):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from prep import kinds
+from prep import fields, kinds
 from prep.fields import Sample
 from prep.geometry import resample
 from prep.kinds import Frame, drawing
@@ -17,7 +17,8 @@ SIDE = 560
 def load(store: Store, id: str) -> Sample:
     """The sample at the size of a picture."""
     frame = Frame(store.arrays(id), store.types, store.size(id))
-    return frame.resized(resample.fitted(frame.size, SIDE)).arrays
+    arrays = frame.resized(resample.fitted(frame.size, SIDE)).arrays
+    return {name: each.astype(np.float32) if each.dtype == np.float16 else each for name, each in arrays.items()}
 
 
 def _distances(store: Store, sample: Sample) -> Sample:
@@ -36,7 +37,7 @@ def panels(store: Store, sample: Sample, ends: tuple[float, float]) -> Iterator[
     photo, distances = drawing.eight_bit(sample["rgb"]) if "rgb" in sample else None, _distances(store, sample)
     if photo is not None:
         yield Panel("rgb", "Photo", photo)
-    by_kind = {store.types[name].kind: values for name, values in sample.items()}
+    by_kind = {store.types[name].kind: values for name, values in sample.items() if name in fields.STANDARD}
     metric = list(distances) if store.depth and store.depth.unit == "metres" else []
     canvas = Canvas(photo, by_kind, dict.fromkeys(distances, ends), metric)
     order = {name: (name not in distances, kinds.NAMES.index(store.types[name].kind), name) for name in sample}

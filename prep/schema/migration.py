@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from prep.fields import DEPTH_MASK
+from prep.fields import DEPTH_MASK, STANDARD
 from prep.schema.records import METRES, Derivation, to_json
 
 _MASK = DEPTH_MASK.name
-_SPARSE_KINDS = {"depth": "sparse_depth", "ordinal": "sparse_ordinal"}
 
 
 def masks_derivation(masks: dict[str, Any]) -> Derivation:
@@ -34,13 +33,20 @@ def summary(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
+def _kind(name: str, resize: str) -> str:
+    """The kind that resizes as the field did. With none, a standard field gets that of its name."""
+    if resize == "sparse":
+        return "sparse_ordinal" if name == "ordinal" else "sparse_depth"
+    return "image" if resize == "area" and name not in STANDARD else ""
+
+
 def attributes(record: dict[str, Any]) -> dict[str, Any]:
     """Fields had a method of resizing and no kind, and every store with depth had room for masks."""
     if layout := record.get("layout"):
         fields = []
         for field in layout["fields"]:
             if field["name"] != _MASK or _MASK in record.get("fields", ()):
-                kind = _SPARSE_KINDS.get(field["name"], "") if field["resize"] == "sparse" else ""
+                kind = _kind(field["name"], field["resize"])
                 lengths = ("step", "most") if "n" in field["shape"] else ()
                 fields.append(
                     {key: field[key] for key in ("name", "dtype", "shape", "codec", *lengths)} | {"kind": kind}

@@ -13,7 +13,7 @@ from prep.fields import Array, Window
 from prep.kinds import Frame, Transform
 from prep.locations import Location
 from prep.store.reader import Store
-from prep.training.tensors import tensors
+from prep.training.tensors import mask_name, tensors
 from prep.training.transforms import Crop
 
 DepthAs: TypeAlias = Literal["stored", "metres"]
@@ -63,6 +63,10 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
         needed = list(dict.fromkeys([*self._sources.values(), *having]))
         if unknown := [name for name in needed if name not in store.fields]:
             raise PrepError(f"{store.location} holds no `{unknown[0]}`. Choose from {', '.join(store.fields)}.")
+        if taken := [name for name in fields if mask_name(name) in fields]:
+            raise PrepError(
+                f"`{mask_name(taken[0])}` is the key of `{taken[0]}`'s mask, so these two fields cannot go together."
+            )
         self.positions = store.positions(split, needed)
         if not self.positions.size:
             raise ground_truth.no_samples_error(store, split, needed, "`split`")

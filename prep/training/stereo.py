@@ -7,12 +7,16 @@ import cv2
 import numpy as np
 
 from prep.errors import PrepError
-from prep.fields import STEREO, Array, Size
+from prep.fields import STEREO, Array, Field, Size
 from prep.geometry import cameras, epipolar
 from prep.kinds.frame import Frame
 
 _VIEWS = (("rgb", "intrinsics"), ("rgb_right", "intrinsics_right"))
 _KNOWN = {"rgb", "intrinsics", "pose", *(field.name for field in STEREO)}
+
+
+def _is_constant(field: Field) -> bool:
+    return field.kind in ("scalar", "plain") and not field.per_pixel
 
 
 class RotateZoom:
@@ -32,7 +36,7 @@ class RotateZoom:
 
     def __call__(self, frame: Frame, random: np.random.Generator) -> Frame:
         others = sorted(frame.arrays.keys() - {*_KNOWN, *frame.plain})
-        frame.refuse([name for name in others if frame.kind(name).field.kind != "scalar"], self)
+        frame.refuse([name for name in others if not _is_constant(frame.kind(name).field)], self)
         old, (height, width) = frame.arrays, frame.size
         if not {"intrinsics", "intrinsics_right"} <= old.keys():
             raise PrepError("RotateZoom needs both cameras. Add `intrinsics` and `intrinsics_right` to the fields.")

@@ -32,7 +32,7 @@ def tensors(field: Field, values: Array, within: Array | None = None, uint8: boo
         values = _zeroed(values, valid) if values.dtype.kind == "f" and not valid.all() else values
     tensor = torch.from_numpy(np.asarray(values, order="C"))
     out = {field.name: tensor.permute(2, 0, 1) if field.per_pixel and tensor.ndim == 3 else tensor}
-    return out if valid is None else out | {mask_name(field.name): torch.from_numpy(valid)}
+    return out if valid is None else out | {mask_name(field.name): torch.from_numpy(np.asarray(valid))}
 
 
 def _stacked(name: str, samples: Sequence[Mapping[str, Any]]) -> Any:
@@ -40,7 +40,8 @@ def _stacked(name: str, samples: Sequence[Mapping[str, Any]]) -> Any:
     if not isinstance(values[0], Tensor):
         return default_collate(values)
     mask = samples[0].get(mask_name(name.removesuffix("_valid")))
-    if isinstance(mask, Tensor) and mask.ndim == 1:  # a list, where a map's mask has two axes
+    if isinstance(mask, Tensor) and mask.ndim == 1 and len({value.shape[1:] for value in values}) == 1:
+        # a list, where a map's mask has two axes
         return pad_sequence(values, batch_first=True)
     if len(shapes := {tuple(value.shape) for value in values}) > 1:
         raise PrepError(

@@ -9,6 +9,7 @@ import pytest
 
 import prep
 from prep.manifest.record import Manifest
+from prep.schema import migration
 from tests.released.record import RECIPES, contents
 from tests.released.record_own import STORES
 
@@ -153,6 +154,14 @@ def test_an_equal_store_elsewhere_leaves_a_masked_manifest_as_it_is(rerun):
     assert "terrain" in Manifest.load("manifests/geopose3k.json").summary.fields
     with pytest.raises(prep.PrepError, match="lacks this `terrain`"):
         prep.add_masks("other/geopose3k.zarr", threshold=0.123, scheduler="tcp://127.0.0.1:1", quiet=True)
+
+
+def test_a_users_fields_keep_their_way_of_resizing():
+    old = [
+        {"name": n, "dtype": "uint8", "shape": [], "codec": "zstd", "resize": n} for n in ("area", "sparse", "nearest")
+    ]
+    migrated = migration.attributes({"layout": {"fields": old}})["layout"]["fields"]
+    assert [field["kind"] for field in migrated] == ["image", "sparse_depth", ""]
 
 
 @pytest.mark.parametrize(("name", "converted", "flow"), [("whole", 0, 4), ("shrunk", 0, None), ("wrong", 1, 2)])

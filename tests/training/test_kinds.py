@@ -63,7 +63,8 @@ def test_disparity_is_a_length_along_x(build):
     ("field", "values"),
     [
         (Field("backward", "float32", ("y", "x", 2)), SAMPLE["flow"] / 100),
-        (Field("shift", "float32", ("y", "x")), np.full(SIZE, 6)),
+        (Field("disparity", "float32", ("y", "x")), np.full(SIZE, 6)),
+        (fields.FLOW.but(name="scene_flow", shape=("y", "x", 3)), np.full((*SIZE, 3), 6)),
         (Field("camera", "float64", (3, 3)), SAMPLE["intrinsics"]),
         (Field("focal", "float64", ()), 20),
     ],
@@ -77,6 +78,44 @@ def test_a_field_without_a_kind_is_not_carried_through_a_change(build, field, va
         Dataset(store_of(build, samples, types=[field]), "test", [field.name], transforms=[Flip(0)])[0]
     store = store_of(build, samples, types=[field.but(kind="plain")], max_side=8)
     assert np.isin(store[0][field.name], np.asarray(values, field.dtype)).all()
+
+
+def test_channels_first_is_refused_even_as_plain(build):
+    store = store_of(
+        build,
+        {"a": {"depth": SAMPLE["depth"], "maps": np.ones((2, *SIZE))}},
+        types=[Field("maps", "uint8", (2, "y", "x"))],
+    )
+    with pytest.raises(prep.PrepError, match="cannot keep `maps` true"):
+        Dataset(store, "test", ["maps"], transforms=[Flip()], plain=["maps"])[0]
+
+
+def test_a_map_of_ranks_is_tied_to_the_pairs_only_if_it_has_no_other_points(build):
+    ranks = np.full(SIZE, np.nan)
+    ranks[(4, 6), (5, 9)] = 1, 0
+    sample = {"pairs": SAMPLE["pairs"], "ordinal": ranks, "dense": np.ones(SIZE)}
+    store = store_of(build, {"a": sample}, None, types=[fields.ORDINAL, fields.ORDINAL.but(name="dense")])
+    tensors = Dataset(store, "test", ["ordinal", "dense"], transforms=[Crop(8), Resize(4)], seed=0)[0]
+    assert (tensors["ordinal_valid"].sum(), tensors["dense_valid"].sum()) == (2, 16)
+
+
+def test_odd_types_and_names(build):
+    types = [
+        fields.RGB.but(name="hot", dtype="float16"),
+        fields.FLOW.but(dtype="float16"),
+        fields.SKY.but(name="valid"),
+    ]
+    sample = SAMPLE | {"hot": SAMPLE["rgb"], "valid": np.ones(SIZE), "time": np.nan}
+    store = store_of(build, {"a": sample}, types=types, max_side=8)
+    tensors = Dataset(
+        store, "test", ["hot", "time"], transforms=[lambda frame, _: frame.but({"gain": 2.0}), Flip(1)], plain=["gain"]
+    )[0]
+    assert tensors["hot"].shape == (3, 6, 8) and (tensors["time"], tensors["time_valid"]) == (0, False)
+    with pytest.raises(prep.PrepError, match="`valid` is the key of `depth`'s mask"):
+        Dataset(store, "test", ["depth", "valid"])
+    small = pictures.load(store, "a")
+    panels = {panel.title: panel for panel in pictures.panels(store, small, pictures.span((store, small)))}
+    assert "Valid mask" in panels and "sky" not in [name for _, name in panels["Depth"].key]
 
 
 def test_a_confidence_without_a_kind_is_shrunk(build):
@@ -131,8 +170,8 @@ def test_scene_and_time_come_from_the_scan_and_stay_out_of_the_digest(run, monke
         (Field("depth_shape", "uint8", ()), "one word"),
         (Field("a", "uint8", ("y", "x"), kind="lable"), "no kind 'lable'"),
         (Field("a", "uint8", ("h", "w")), "shape"),
-        (Field("a", "float32", ("y", "x"), kind="flow"), "does not suit the kind flow"),
-        (Field("a", "str", ()), "does not suit"),
+        (Field("a", "float32", (2, "y", "x"), kind="plain"), "channels last"),
+        (Field("a", "str", ()), "no type of numbers"),
     ],
 )
 def test_a_faulty_declaration_is_refused(field, message):

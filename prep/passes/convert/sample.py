@@ -79,7 +79,7 @@ class Converter:
         frame = Frame(arrays, {field.name: field for field in self.layout.fields}, size, plain=shares)
         if unknown := frame.refusing("resize"):
             raise PrepError(
-                f"--max-side cannot keep `{unknown[0]}` true, as it has no kind. In {self.recipe.name}, declare it "
+                f"--max-side cannot keep `{unknown[0]}` true, as it has no kind that suits it. Declare it "
                 f'as in fields.FLOW.but(name="{unknown[0]}"), or with kind="plain" if its values do '
                 "not depend on the image's size."
             )
