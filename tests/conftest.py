@@ -17,27 +17,33 @@ import prep
 from prep import demo
 from prep.cli import main
 from tests import toy
-from tests.support import completed, executor
+from tests.support import cluster, completed, executor
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# A worker takes one file at a time, or all of a folder that is named here. The slowest go first, so that workers end
-# together. The tests of masks share a network, and the demo comes early because others reuse its data.
+# A worker takes one file at a time, or all that one line here names. The slowest go first, so that workers end together.
+# The tests of a line share a network or stores, and the demo comes early because others reuse its data.
 SLOWEST = (
-    "tests/masks/",
-    "tests/test_docs.py",
-    "tests/passes/test_s3.py",
-    "tests/passes/test_faults.py",
-    "tests/passes/test_clusters.py",
-    "tests/training/",
-    "tests/passes/test_lost_work.py",
-    "tests/recipes/test_contract.py",
-    "tests/test_bad_input.py",
-    "tests/examples/",
-    "tests/demo/",
-    "tests/source/",
-    "tests/recipes/test_megadepth.py",
+    ("tests/masks/", "tests/test_docs.py::test_the_example_pass"),
+    ("tests/test_docs.py",),
+    ("tests/passes/test_s3.py",),
+    ("tests/training/",),
+    ("tests/passes/test_clusters.py",),
+    ("tests/passes/test_faults.py",),
+    ("tests/recipes/test_contract.py",),
+    ("tests/demo/",),
+    ("tests/test_bad_input.py",),
+    ("tests/passes/test_lost_work.py",),
+    ("tests/passes/test_wrong_data.py",),
+    ("tests/passes/test_samples.py",),
+    ("tests/examples/",),
+    ("tests/source/",),
+    ("tests/passes/test_derive.py",),
+    ("tests/released/",),
+    ("tests/report/",),
+    ("tests/recipes/test_megadepth.py",),
+    ("tests/store/",),
 )
 
 
@@ -46,6 +52,12 @@ def own_folder(tmp_path, monkeypatch):
     """Default paths are relative, so each test works in a folder of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PREP_DATA", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def usual_ctrl_c():
+    """A background job starts with Ctrl-C ignored, and importing dask-jobqueue makes it exit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def roomy_memory_folder():
@@ -59,7 +71,6 @@ def roomy_memory_folder():
 def pytest_configure():
     if "TMPDIR" not in os.environ and (folder := roomy_memory_folder()):
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with Ctrl-C ignored
     if os.environ.get("PREP_SAMPLES"):
         os.environ["PREP_SAMPLES"] = os.path.abspath(os.environ["PREP_SAMPLES"])
 
@@ -72,6 +83,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 
@@ -83,7 +95,7 @@ def pytest_collection_modifyitems(items):
     if "PYTEST_XDIST_WORKER" in os.environ:
         items.sort(key=rank)
         for item in items:
-            item.add_marker(pytest.mark.xdist_group((*SLOWEST, item.nodeid.partition("::")[0])[rank(item)]))
+            item.add_marker(pytest.mark.xdist_group((*SLOWEST, item.nodeid.split("::"))[rank(item)][0]))
 
 
 @pytest.fixture(scope="session")
@@ -96,17 +108,8 @@ def samples():
 @pytest.fixture(scope="session")
 def scheduler():
     """The address of one cluster for all tests, which saves starting one for each."""
-    import dask.config
-    import distributed  # noqa: F401  (first, or undoing the settings below would remove its defaults)
-
-    from prep.cluster.local import local_cluster
-
-    # It is idle for most of the run, and Dask's watch over its own event loops would take 4% of a core.
-    calm = {"tick.interval": "500ms", "system-monitor.interval": "10s", "system-monitor.gil.enabled": False}
-    with contextlib.ExitStack() as stack:
-        with dask.config.set({f"distributed.admin.{key}": value for key, value in calm.items()}):
-            cluster = stack.enter_context(local_cluster(workers=2))
-        yield cluster.scheduler_address
+    with cluster(workers=2) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")
@@ -195,6 +198,22 @@ def run(raw):
         return prep.run(recipe, **{"raw": raw, "out": "toy.zarr", "quiet": True} | executor(options) | options)
 
     return run
+
+
+@pytest.fixture
+def interrupt(run, raw, tmp_path):
+    """Makes a run stop after three of its four shards. The cause is gone afterwards."""
+
+    def interrupt(**options):
+        (tmp_path / "mended").unlink(missing_ok=True)
+        with pytest.raises(prep.PrepError, match="Input/output"):
+            run(**options)
+        (tmp_path / "mended").touch()
+        assert list(Path("toy.zarr.prep-build/_prep").glob("shard-*.parquet"))
+
+    (raw / "d/003.depth").write_text(f"unreadable-until {tmp_path}/mended")
+    (tmp_path / "mended").touch()
+    return interrupt
 
 
 @pytest.fixture

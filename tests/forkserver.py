@@ -1,11 +1,13 @@
 """Starts Python programs by forking from a server that has imported their libraries, which saves half a second each.
 
 A program gets a session, a folder, an environment and pipes of its own, and ends as any interpreter does. It imports
-all of prep for itself. Libraries read the environment as they load, so each environment has its own server.
+all of prep for itself. Python and the libraries read some variables as they load, so each set of those has its own
+server. The helpers that multiprocessing starts for a program are forked too.
 """
 
 import contextlib
 import gc
+import multiprocessing.util
 import os
 import pickle
 import runpy
@@ -15,6 +17,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -22,17 +25,23 @@ from importlib import import_module
 
 import cloudpickle
 
-LIBRARIES = ("cv2", "distributed", "imagecodecs", "pandas", "pyarrow.parquet", "rich.progress", "typer._adapters")
+LIBRARIES = (
+    *("cv2", "filelock", "fsspec", "imagecodecs", "msgspec", "pandas", "pyarrow.parquet", "zarr"),
+    *("distributed.http.scheduler.prometheus", "distributed.http.worker.prometheus"),
+    *("rich.progress", "typer._adapters"),
+)
+_READ_AT_LOAD = ("DASK_", "GLIBC_", "LANG", "LC_", "MALLOC_", "NPY_", "OMP_", "OPENBLAS_", "OPENCV_", "PYTHON")
 _NUMBER = struct.Struct("i")
 
 
 @cache
-def _server(environment):
+def _server(read_at_load):
     """The socket of a new server, which ends when this process does."""
     ours, theirs = socket.socketpair()
     with theirs:
+        variables = {name: value for name, value in os.environ.items() if not name.startswith(_READ_AT_LOAD)}
         # As prep's command sets it before it imports NumPy.
-        variables = {"OPENBLAS_NUM_THREADS": "1", **dict(environment)}
+        variables |= {"OPENBLAS_NUM_THREADS": "1", **dict(read_at_load)}
         command = [sys.executable, "-P", __file__]
         process = subprocess.Popen(command, stdin=theirs, stdout=subprocess.PIPE, env=variables, start_new_session=True)
     return ours, process
@@ -44,7 +53,7 @@ class Process:
     def __init__(self, args, env=None, preexec_fn=None):
         self.args, self.returncode, self._reading = args, None, None
         environment = dict(os.environ if env is None else env)
-        server, _ = _server(frozenset(pair for pair in environment.items() if pair[0] != "PYTEST_CURRENT_TEST"))
+        server, _ = _server(frozenset(pair for pair in environment.items() if pair[0].startswith(_READ_AT_LOAD)))
         self._channel, theirs = socket.socketpair()
         readers, writers = zip(os.pipe(), os.pipe(), strict=True)
         socket.send_fds(server, [b"."], [theirs.fileno(), *writers])
@@ -96,6 +105,7 @@ def _serve():
         with contextlib.suppress(ImportError):
             import_module(name)
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(0))
@@ -117,6 +127,22 @@ def _serve():
     os._exit(0)
 
 
+def _fork_helper(path, command, passed, spawn=multiprocessing.util.spawnv_passfds):
+    """In place of `python -c CODE`, by which multiprocessing starts its fork server and its resource tracker."""
+    if command[-2] != "-c" or threading.active_count() > 1:
+        return spawn(path, command, passed)
+    if pid := os.fork():
+        return pid
+    try:
+        # Descriptors are covered and not closed, since objects of the parent still hold their numbers.
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, nothing, *passed}:
+            os.dup2(nothing, descriptor, inheritable=False)
+        exec(command[-1], {})
+    finally:
+        os._exit(0)
+
+
 def _run(channel, output, errors):
     for target, descriptor in enumerate((os.open(os.devnull, os.O_RDONLY), output, errors)):
         os.dup2(descriptor, target)
@@ -130,6 +156,7 @@ def _run(channel, output, errors):
     os.environ.update(environment)
     if prepare:
         prepare()
+    multiprocessing.util.spawnv_passfds = _fork_helper
     sys.argv = [flag, *arguments]
     sys.path.insert(0, folder if flag == "-m" else "")
     if flag == "-m":

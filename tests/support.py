@@ -1,7 +1,12 @@
+import contextlib
+import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -34,16 +39,51 @@ def completed(*arguments, **options):
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
+CLUSTER = """
+import sys
+import dask.config, distributed, psutil
+from prep.cluster.local import local_cluster, warming_up
+
+workers, owner, *sys.path[:] = sys.argv[1:]
+# It is idle most of the time, and Dask's watch over its own event loops would take 4% of a core.
+calm = {"tick.interval": "500ms", "system-monitor.interval": "10s", "system-monitor.gil.enabled": False}
+dask.config.set({f"distributed.admin.{key}": value for key, value in calm.items()})
+with warming_up(True), local_cluster(int(workers)) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    psutil.Process(int(owner)).wait()
+"""
+
+
+@contextlib.contextmanager
+def cluster(workers):
+    """The address of a local cluster in other processes. Its workers import from this one's `sys.path`."""
+    process = start(workers, os.getpid(), *sys.path, code=CLUSTER)
+    address = process.stdout.readline().strip()
+    assert address, process.communicate()
+    threading.Thread(target=process.stderr.read, daemon=True).start()  # or a full pipe would stop it
+    try:
+        yield address
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 def executor(options):
     """The keywords by which a test runs its tasks in its own process, unless its `options` ask for a cluster."""
     return {} if "scheduler" in options else {"workers": 0}
 
 
-def until(condition, seconds=120):
+@contextlib.contextmanager
+def not_pausing(pause):
+    """For a toy store that needs the option `pause` only to equal another, this process does not sit through it."""
+    with mock.patch("time.sleep", lambda seconds, sleep=time.sleep: None if seconds == pause else sleep(seconds)):
+        yield
+
+
+def until(condition, seconds=120, every=0.01):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(every)
     return found
 
 
