@@ -18,6 +18,31 @@ def predictor(shipped):
 
 
 @pytest.fixture(scope="session")
+def answers():
+    """What the shipped network has made of each batch of photos."""
+    return {}
+
+
+@pytest.fixture
+def loaded(shipped, predictor, answers, monkeypatch):
+    """Passes in this process use the one loaded network, which sees each photo once."""
+    from prep.masks import predict
+
+    def forward(photos, compute=predictor._forward):
+        if (key := (photos.shape, photos.tobytes())) not in answers:
+            answers[key] = compute(photos)
+        return answers[key].copy()
+
+    def reused(model, device):
+        assert (model, device) == (shipped, "cpu")
+        return predictor
+
+    monkeypatch.setattr(weights, "fetch_backbone", lambda: shipped.backbone)
+    monkeypatch.setattr(predictor, "_forward", forward)
+    monkeypatch.setattr(predict, "Predictor", reused)
+
+
+@pytest.fixture(scope="session")
 def terrain_folder(samples):
     folder = samples.parent / "terrain"
     if not folder.is_dir():

@@ -1,7 +1,10 @@
 """`prep masks` on a store, with the shipped head."""
 
 import json
+import multiprocessing
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import jsonschema
@@ -14,7 +17,7 @@ import prep
 from prep import demo, registry
 from prep.manifest.record import Manifest
 from prep.schema.records import to_json
-from tests.support import executor, flip_bit, snapshot, start, until
+from tests.support import cluster, executor, flip_bit, snapshot
 
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 
@@ -39,7 +42,7 @@ def alps(generated, tmp_path):
 
 
 @pytest.fixture
-def mask():
+def mask(loaded):
     return lambda **options: prep.add_masks("alps.zarr", quiet=True, **executor(options) | options)
 
 
@@ -84,14 +87,25 @@ def test_masks_survive_a_rerun_and_are_never_stale(alps, mask):
     assert not Path("alps.zarr/terrain").exists()
 
 
-def test_a_killed_run_leaves_the_store_and_resumes(alps, mask):
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_killed_run_leaves_the_store_and_resumes(alps, mask, predictor, cli):
+    def command():
+        """Forked with the network loaded, and killed at the first photo after a finished shard."""
+
+        def predict(photos, predict=predictor.predict):
+            if list(Path("alps.zarr.prep-derive-terrain/_prep").glob("shard-*.parquet")):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return predict(photos)
+
+        torch.set_num_threads(1)  # OpenMP's threads are not forked
+        predictor.predict = predict
+        cli("masks", "alps.zarr", "--workers", 0)
+
     before = snapshot("alps.zarr")
-    process = start("masks", "alps.zarr", "--workers", 0)
-    until(
-        lambda: process.poll() is not None or list(Path("alps.zarr.prep-derive-terrain/_prep").glob("shard-*.parquet"))
-    )
-    process.kill()
-    process.communicate()
+    process = multiprocessing.get_context("fork").Process(target=command, daemon=True)
+    process.start()
+    process.join(120)
+    assert process.exitcode == -signal.SIGKILL
     assert snapshot("alps.zarr") == before
     with pytest.raises(prep.PrepError, match=r"(?s)unfinished work.*terrain from other settings.*--overwrite"):
         mask(threshold=0.9)
@@ -110,6 +124,15 @@ def test_masks_go_into_the_stores_own_manifest_and_keep_the_users_additions(alps
     assert Path("alps.zarr/.gitattributes").exists() and zarr.open_array("alps.zarr/depth").attrs["seen"]
 
 
+def test_masks_between_an_interruption_and_its_resume_void_no_shard(run, interrupt, loaded):
+    run(limit=4)
+    interrupt()
+    waiting = 12 - 4 * len(list(Path("toy.zarr.prep-build/_prep").glob("shard-*.parquet")))
+    prep.add_masks("toy.zarr", workers=0, quiet=True)
+    result = run()
+    assert result.worked == waiting and result.manifest.summary.fields["terrain"] == 4
+
+
 def test_a_damaged_store_is_not_masked(alps, mask):
     flip_bit("alps.zarr/rgb/c.0.0.0.0")
     with pytest.raises(prep.DamagedStore, match="prep verify"):
@@ -117,10 +140,10 @@ def test_a_damaged_store_is_not_masked(alps, mask):
 
 
 @no_gpu
-def test_gpu_without_one_fails_with_the_reason(alps, mask, scheduler):
+def test_gpu_without_one_fails_with_the_reason(alps, mask):
     with pytest.raises(prep.PrepError, match="--gpu cannot be used: torch"):
         mask(gpu=True, scheduler=None)
-    with pytest.raises(prep.PrepError, match=r"no worker has a GPU: on .*, torch"):
+    with cluster(workers=1) as scheduler, pytest.raises(prep.PrepError, match=r"no worker has a GPU: on .*, torch"):
         mask(gpu=True, scheduler=scheduler)
 
 

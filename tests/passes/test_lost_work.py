@@ -16,22 +16,6 @@ from tests import toy
 from tests.support import PREP, TOY, snapshot
 
 
-@pytest.fixture
-def interrupt(run, raw, tmp_path):
-    """Makes a run stop after three of its four shards. The cause is gone afterwards."""
-
-    def interrupt(**options):
-        (tmp_path / "mended").unlink(missing_ok=True)
-        with pytest.raises(prep.PrepError, match="Input/output"):
-            run(**options)
-        (tmp_path / "mended").touch()
-        assert list(Path("toy.zarr.prep-build/_prep").glob("shard-*.parquet"))
-
-    (raw / "d/003.depth").write_text(f"unreadable-until {tmp_path}/mended")
-    (tmp_path / "mended").touch()
-    return interrupt
-
-
 def shards(folder="toy.zarr.prep-build"):
     return {name: file for name, file in snapshot(folder).items() if "/c." in name or "shard-" in name}
 
@@ -59,15 +43,6 @@ def test_an_idle_rerun_leaves_the_unfinished_work_of_other_options(run, interrup
     interrupt(far=50, overwrite=True)
     assert run().worked == 0
     assert run(far=50, overwrite=True).worked < 16
-
-
-def test_masks_between_an_interruption_and_its_resume_void_no_shard(run, interrupt):
-    run(limit=4)
-    interrupt()
-    waiting = 12 - 4 * len(list(Path("toy.zarr.prep-build/_prep").glob("shard-*.parquet")))
-    prep.add_masks("toy.zarr", workers=0, quiet=True)
-    result = run()
-    assert result.worked == waiting and result.manifest.summary.fields["terrain"] == 4
 
 
 def test_an_interrupted_reconversion_is_neither_lost_nor_forgotten(run, interrupt):
