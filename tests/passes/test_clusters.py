@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from distributed import Client, Security
 import prep
 from prep.cluster import clients as cluster
 from tests import toy
-from tests.support import TOY, alive, start, until
+from tests.support import TOY, alive, not_pausing, start, until
 
-DASK = [sys.executable, "-m", "dask"]
+# `dask`, in the folder that comes first.
+DASK = "import os, runpy, sys; os.chdir(sys.argv.pop(1)); runpy.run_module('dask', run_name='__main__')"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -31,25 +33,25 @@ def apart(tmp_path_factory):
     for role in ("CLIENT", "SCHEDULER", "WORKER"):
         settings |= {f"TLS__{role}__CERT": folder / "cert.pem", f"TLS__{role}__KEY": folder / "key.pem"}
     environment = os.environ | {f"DASK_DISTRIBUTED__COMM__{name}": str(value) for name, value in settings.items()}
-    command = [*DASK, "scheduler", *LOOPBACK, "--port", "0", "--protocol", "tls", "--scheduler-file", "scheduler.json"]
-    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL) as process:
+    command = ["scheduler", *LOOPBACK, "--port", "0", "--protocol", "tls", "--scheduler-file", "scheduler.json"]
+    process = start(folder, *command, code=DASK, env=environment)
+    threading.Thread(target=process.stderr.read, daemon=True).start()
+    try:
         until(lambda: (folder / "scheduler.json").exists() and (folder / "scheduler.json").read_text())
         yield folder, environment
+    finally:
         process.kill()
 
 
 @pytest.fixture
 def join(apart):
-    """Starts a `dask worker` in the scheduler's folder."""
+    """Starts a `dask worker` in the scheduler's folder, after the code `startup`."""
     folder, environment = apart
     workers = []
 
-    def join(**more):
+    def join(startup=""):
         options = ["--scheduler-file", "scheduler.json", "--nthreads", "1", "--no-nanny", "--protocol", "tls"]
-        pipes = {"stderr": subprocess.PIPE, "text": True}
-        workers.append(
-            subprocess.Popen([*DASK, "worker", *LOOPBACK, *options], cwd=folder, env=environment | more, **pipes)
-        )
+        workers.append(start(folder, "worker", *LOOPBACK, *options, code=f"{startup}\n{DASK}", env=environment))
         assert any("Registered to" in line for line in workers[-1].stderr)
         return workers[-1]
 
@@ -74,7 +76,8 @@ def test_a_users_recipe_on_workers_that_join_and_leave(apart, join, run, raw):
     join()
     errors = process.communicate()[1]
     assert process.returncode == 0, errors
-    assert prep.Manifest.load("manifests/far.json").summary == run(pause=0.1).manifest.summary
+    with not_pausing(0.1):
+        assert prep.Manifest.load("manifests/far.json").summary == run(pause=0.1).manifest.summary
 
 
 @pytest.mark.parametrize(
@@ -86,9 +89,8 @@ def test_a_users_recipe_on_workers_that_join_and_leave(apart, join, run, raw):
     ],
     ids=["version", "no prep", "no data"],
 )
-def test_an_unfit_worker_fails_the_run_at_the_start(apart, join, raw, tmp_path, startup, message):
-    (tmp_path / "sitecustomize.py").write_text(startup)
-    join(PYTHONPATH=str(tmp_path))
+def test_an_unfit_worker_fails_the_run_at_the_start(apart, join, raw, startup, message):
+    join(startup)
     process = on(apart, "run", TOY, "--raw", "raw", "--out", "toy.zarr")
     errors = process.communicate()[1]
     assert process.returncode == 2 and message in errors and "Traceback" not in errors
@@ -137,7 +139,8 @@ def test_tasks_are_named_and_their_time_is_split(run, scheduler):
 
 
 def test_a_script_without_a_main_guard(raw, monkeypatch):
-    monkeypatch.delenv("MALLOC_TOP_PAD_", raising=False)  # which the shared cluster sets while it runs
+    """It has the default number of workers."""
+    monkeypatch.delenv("MALLOC_TOP_PAD_", raising=False)
     lines = ["import os, prep, sys", f"print(prep.run({TOY!r}, raw='raw'))"]
     lines += ["assert 'torch' not in sys.modules", "assert os.environ.get('MALLOC_TOP_PAD_') is None"]
     Path("script.py").write_text("\n".join(lines))

@@ -8,8 +8,6 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -20,10 +18,12 @@ import prep
 from prep.cluster import pool
 from prep.manifest.record import Manifest
 from tests import toy
-from tests.support import TOY, alive, start, until
+from tests.support import TOY, alive, completed, not_pausing, start, until
 
 MOMENTS = int(os.environ.get("PREP_FAULTS", 2))
-COMMAND = ["run", TOY, "--raw", "raw", "--out", "toy.zarr", "--pause", "0.05"]
+COMMAND = ["run", TOY, "--raw", "raw", "--out", "toy.zarr"]
+# For a test that times its fault, or needs tasks to overlap.
+slowly = pytest.mark.parametrize("pause", [0.05], ids=["slowly"])
 
 # The command, stopped at its Nth change to a file (or its Nth rename of a whole store) by a kill or a full disk.
 SABOTAGED = """
@@ -50,19 +50,29 @@ main()
 
 
 @pytest.fixture
-def recovers(run, raw):
+def pause():
+    return 0.0
+
+
+@pytest.fixture
+def recovers(run, raw, pause):
     """Makes a finished store whose sources have since changed. Call it after the fault."""
-    old = run(TOY, pause=0.05).manifest.summary
+
+    def at_once(**options):
+        with not_pausing(pause):
+            return run(TOY, pause=pause, **options)
+
+    old = at_once().manifest.summary
     toy.write(raw, "efg")
     (raw / "b/001.depth").write_text("99")
-    clean = run(TOY, pause=0.05, out="clean.zarr").manifest.summary
+    clean = at_once(out="clean.zarr").manifest.summary
 
     def check():
         assert Manifest.load("toy.zarr").summary in (old, clean)
         assert len(list(prep.open("toy.zarr"))) in (16, 28)
         shutil.rmtree("manifests")
         assert prep.verify("toy.zarr", workers=0, quiet=True).ok
-        result = run(TOY, pause=0.05)
+        result = at_once()
         assert result.manifest.summary == Manifest.load("manifests/toy.json").summary == clean
         assert prep.verify("toy.zarr", workers=0, quiet=True).ok
         assert {path.name for path in Path().glob("toy.*")} <= {"toy.zarr", "toy.zarr.prep-lock"}
@@ -79,8 +89,7 @@ def at_work(process):
 
 
 def sabotaged(scheduler, *fault):
-    command = [sys.executable, "-c", SABOTAGED, *map(str, fault), *COMMAND, "--scheduler", scheduler]
-    return subprocess.run(command, capture_output=True, text=True)
+    return completed(*fault, *COMMAND, "--scheduler", scheduler, code=SABOTAGED)
 
 
 @pytest.mark.parametrize("rename", [1, 2, 3], ids=["before", "between", "after"])
@@ -114,9 +123,10 @@ def test_a_disk_that_takes_no_shard(recovers):
     assert not recovers().manifest.summary.rejected
 
 
+@slowly
 @pytest.mark.parametrize("seed", range(MOMENTS))
-def test_a_kill_of_the_whole_run(recovers, seed):
-    process = start(*COMMAND, "--workers", 1 + seed % 2)
+def test_a_kill_of_the_whole_run(recovers, pause, seed):
+    process = start(*COMMAND, "--pause", pause, "--workers", 1 + seed % 2)
     children = at_work(process)
     time.sleep(random.Random(seed).uniform(0, 0.8))
     # Half of the time the client alone, whose workers must then end by themselves.
@@ -126,9 +136,10 @@ def test_a_kill_of_the_whole_run(recovers, seed):
     recovers()
 
 
+@slowly
 @pytest.mark.parametrize("seed", range(MOMENTS // 2))
-def test_a_kill_of_a_worker(recovers, seed):
-    process = start(*COMMAND, "--workers", 1)
+def test_a_kill_of_a_worker(recovers, pause, seed):
+    process = start(*COMMAND, "--pause", pause, "--workers", 1)
     (worker,) = (child for child in at_work(process) if child.ppid() != process.pid)  # the fork server's
     time.sleep(random.Random(seed).uniform(0, 0.5))
     worker.kill()
@@ -137,7 +148,8 @@ def test_a_kill_of_a_worker(recovers, seed):
     assert recovers().worked == 0
 
 
-def test_tasks_that_run_twice(recovers, run, scheduler, monkeypatch):
+@slowly
+def test_tasks_that_run_twice(recovers, pause, run, scheduler, monkeypatch):
     once = pool.run_all
 
     def twice(client, name, task, jobs, sizes, bar, choose):
@@ -145,14 +157,14 @@ def test_tasks_that_run_twice(recovers, run, scheduler, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(pool, "run_all", twice)
-        run(TOY, pause=0.05, scheduler=scheduler)
+        run(TOY, pause=pause, scheduler=scheduler)
     assert recovers().worked == 0
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
 def test_stopping_says_how_to_resume_and_leaves_no_process(raw, stop):
     toy.write(raw, "efgh", 250)  # over four minutes of work
-    process = start(*COMMAND[:-1], 0.5)
+    process = start(*COMMAND, "--pause", 0.5, fresh=True)  # as signals must reach helpers that are started for real
     children = at_work(process)
     (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
     errors = process.communicate(timeout=30)[1]
@@ -161,7 +173,7 @@ def test_stopping_says_how_to_resume_and_leaves_no_process(raw, stop):
 
 
 def test_a_second_run_is_refused_and_a_dead_one_blocks_nobody(run, raw, scheduler):
-    first = start(*COMMAND[:-1], 1, "--scheduler", scheduler)
+    first = start(*COMMAND, "--pause", 1, "--scheduler", scheduler)
     at_work(first)
     with pytest.raises(prep.PrepError, match="Another prep is working"):
         run()

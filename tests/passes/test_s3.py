@@ -21,9 +21,11 @@ import prep
 from prep.passes import locks
 from prep.store.folder import Folder, RemoteFolder
 from tests import toy
-from tests.support import TOY, start, until
+from tests.support import TOY, completed, not_pausing, start, until
 
 SECRET = "the-secret-of-this-test"
+# The command, with a lease that is renewed, and seen to be dead, ten times as fast.
+HURRIED = "from prep import cli; from prep.passes import locks; locks._BEAT_SECONDS /= 10; cli.main()"
 
 
 @pytest.fixture(scope="module")
@@ -54,22 +56,28 @@ def finish(process):
     return process.returncode, output + errors
 
 
+def test_a_lease_is_dead_after_eight_silent_seconds():
+    assert (locks._BEAT_SECONDS, locks._BEATS_MISSED) == (2, 4)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_from_a_bucket_to_a_bucket(bucket, run, raw, cli):
+def test_from_a_bucket_to_a_bucket(bucket, run, raw, cli, monkeypatch):
     bucket.put(f"{raw}/a", "depth/raw/a", recursive=True)
     for scene, form in zip("bcd", ("zip", "tar", "gztar"), strict=True):
         archive = shutil.make_archive(scene, form, raw, scene)
         bucket.put(archive, f"depth/raw/{Path(archive).name}")
     command = ["run", TOY, "--raw", "s3://depth/raw", "--out", "s3://depth/far.zarr", "--pause", "0.3"]
 
-    first = start(*command, "--workers", 1)
+    first = start(*command, "--workers", 1, code=HURRIED)
     until(
         lambda: (
             first.poll() is not None
             or bucket.invalidate_cache()
             or bucket.exists("depth/far.zarr/_prep/shard-0.parquet")
-        )
+        ),
+        every=0.1,
     )
+    monkeypatch.setattr(locks, "_BEAT_SECONDS", 0.6)
     second = cli(*command)
     assert second.returncode == 2 and "Another prep" in second.stderr
     os.killpg(first.pid, 9)
@@ -78,16 +86,18 @@ def test_from_a_bucket_to_a_bucket(bucket, run, raw, cli):
     for key in ("far.zarr/rgb/c.9.0.0.0", "far.zarr2/other"):
         bucket.call_s3("create_multipart_upload", Bucket="depth", Key=key)
 
-    status, text = finish(start(*command))
+    status, text = finish(start(*command, code=HURRIED))
     assert [each["Key"] for each in bucket.call_s3("list_multipart_uploads", Bucket="depth")["Uploads"]] == [
         "far.zarr2/other"
     ]
     assert status == 0 and "16 samples done" not in text
-    assert prep.Manifest.load("manifests/far.json").summary == run(pause=0.3).manifest.summary
+    with not_pausing(0.3):
+        assert prep.Manifest.load("manifests/far.json").summary == run(pause=0.3).manifest.summary
     bucket.invalidate_cache()
     assert not any(SECRET.encode() in data for data in bucket.cat(bucket.find("depth/far.zarr")).values())
     compare = "import prep, numpy; numpy.testing.assert_equal(*(list(prep.open(s)) for s in ('toy.zarr', 's3://depth/far.zarr')))"
-    subprocess.run([sys.executable, "-c", compare], check=True)
+    compared = completed(code=compare)
+    assert compared.returncode == 0, compared.stderr
     assert finish(start("verify", "s3://depth/far.zarr"))[0] == 0
     assert "Nothing has changed" in cli(*command).stdout
 
@@ -159,12 +169,15 @@ def test_of_two_runs_that_start_together_one_gets_the_lease(in_process, monkeypa
 
 
 @pytest.fixture
-def uploaded(in_process, run, request):
-    """The address of the toy store in the bucket."""
-    run()
-    place = f"s3://depth/{hashlib.sha1(request.node.name.encode()).hexdigest()}/toy.zarr"
-    in_process.put("toy.zarr/", place, recursive=True)
-    return place
+def upload(in_process, request):
+    """Copies toy.zarr into the bucket, and gives its address."""
+
+    def upload():
+        place = f"s3://depth/{hashlib.sha1(request.node.name.encode()).hexdigest()}/toy.zarr"
+        in_process.put("toy.zarr/", place, recursive=True)
+        return place
+
+    return upload
 
 
 def constant(store, value):
@@ -178,8 +191,9 @@ def teachers(store):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_finished_store_takes_fields_and_exclusions(uploaded, in_process):
-    reader = prep.open(uploaded)
+def test_a_finished_store_takes_fields_and_exclusions(run, upload, in_process):
+    run()
+    reader = prep.open(uploaded := upload())
     assert constant(uploaded, 1).worked == 16 and teachers(uploaded) == {1}
     np.testing.assert_equal(reader[3], prep.open("toy.zarr")[3])
     assert prep.exclude(uploaded, ["b"]).manifest.summary.samples == len(prep.open(uploaded)) == 12
@@ -191,10 +205,12 @@ def test_a_finished_store_takes_fields_and_exclusions(uploaded, in_process):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("fatal", ["teacher/c.3.0.0", "zarr.json"])
-def test_a_run_that_dies_while_it_changes_a_finished_store_mixes_nothing(uploaded, monkeypatch, fatal):
-    constant(uploaded, 1)
-    adopt = RemoteFolder.adopt
+@pytest.mark.parametrize("fatal", ["teacher/c.1.0.0", "zarr.json"])
+def test_a_run_that_dies_while_it_changes_a_finished_store_mixes_nothing(run, upload, monkeypatch, fatal):
+    run(raw=toy.write(Path("two-shards"), "ab"))
+    constant("toy.zarr", 1).manifest_path.unlink()  # or the copy would be refused the original's manifest
+    uploaded, adopt = upload(), RemoteFolder.adopt
+    assert teachers(uploaded) == {1}
 
     def dying(folder, name, other):
         if name == fatal:
