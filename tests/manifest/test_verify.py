@@ -13,8 +13,8 @@ ALL_OF_IT = ["b/000", "b/001", "b/002", "b/003"]
 
 @pytest.fixture
 def verify(cli):
-    def verify(*arguments):
-        done = cli("verify", *arguments, "--json", "--workers", "0")
+    def verify(*arguments, on=("--workers", 0)):
+        done = cli("verify", *arguments, "--json", *on)
         found = json.loads(done.stdout)
         assert done.returncode == (0 if found["ok"] else 1)
         return [problem for problems in found["damage"].values() for problem in problems] + found["leaks"]
@@ -32,12 +32,13 @@ def verify(cli):
     ],
     ids=["flipped", "cut", "missing", "swapped"],
 )
-def test_names_the_samples_hit(run, verify, damage, ids):
+def test_names_the_samples_hit(run, verify, scheduler, damage, ids):
     run()
     assert verify("toy.zarr") == []
     damage()
     (problem,) = verify("toy.zarr")
     assert SHARD.name in problem["what"] and problem["ids"] == ids
+    assert verify("toy.zarr", on=("--scheduler", scheduler)) == [problem]
 
 
 def test_damage_to_any_file_is_found(run, verify):

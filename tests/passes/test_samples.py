@@ -19,9 +19,9 @@ def test_a_sample_that_crashes_its_worker_is_rejected_alone(run, raw):
     assert summary.samples == 15 and "b/001" in prep.open("toy.zarr")
 
 
-def test_a_sample_that_takes_all_memory_is_rejected_alone(run, raw):
+def test_a_sample_that_takes_all_memory_is_rejected_alone(run, raw, scheduler):
     (raw / "b/002.depth").write_text("greedy")
-    summary = run(max_rejected=0.1).manifest.summary
+    summary = run(scheduler=scheduler, max_rejected=0.1).manifest.summary
     assert [entry.id for entry in summary.rejected["needs more memory than its worker has"].first] == ["b/002"]
     assert summary.samples == 15
 

@@ -11,10 +11,10 @@ import pytest
 
 import prep
 from prep import fields
-from prep.cluster.local import local_cluster
 from prep.geometry.curves import Curve, Depth
 from prep.recipe import Dataset, Item, Recipe
 from tests import toy
+from tests.support import cluster
 
 K = np.array([[500.0, 0, 319.5], [0, 500, 239.5], [0, 0, 1]])
 TURN = np.array([[0.0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]])
@@ -72,8 +72,8 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mine")
     sys.path.insert(0, str(folder))
     try:
-        with local_cluster(workers=1) as cluster:
-            yield folder, cluster.scheduler_address
+        with cluster(workers=1) as address:
+            yield folder, address
     finally:
         sys.path.remove(str(folder))
 
@@ -147,7 +147,7 @@ def test_an_edit_before_the_first_run_is_refused_until_all_is_reloaded(run, site
     assert run(module.Toy, scheduler=scheduler).worked == 16 and metres() == {55}
 
 
-def test_a_notebooks_recipe_is_converted_again_for_what_it_uses_and_nothing_else(run, monkeypatch):
+def test_a_notebooks_recipe_is_converted_again_for_what_it_uses_and_nothing_else(run, scheduler, monkeypatch):
     monkeypatch.setitem(sys.modules, "notebook", notebook := types.ModuleType("notebook"))
     base, subclass = (
         recipe("def distance(): return settings.metres", "self.times * distance()"),
@@ -165,7 +165,7 @@ def test_a_notebooks_recipe_is_converted_again_for_what_it_uses_and_nothing_else
         (setup.replace("* distance()", "+ distance()"), 16, 4),
     ):
         exec(cell, vars(notebook))
-        assert run(notebook.Mine).worked == worked and metres() == {expected}
+        assert run(notebook.Mine, scheduler=scheduler).worked == worked and metres() == {expected}
 
 
 def test_a_script_beside_the_recipe_that_it_does_not_import_is_not_part_of_it(run):

@@ -86,13 +86,12 @@ def test_derived_forms_are_rejected(depths, reason):
     run("nyu", download(1, depths=depths)).assert_rejected(MAIN, reason)
 
 
-def test_workers_read_it_from_a_zip(build):
+def test_workers_read_it_from_a_zip(build, scheduler):
     with zipfile.ZipFile("nyu.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in download().items():
             archive.writestr(name, data)
-    np.testing.assert_array_equal(
-        [sample["depth"] for sample in build("nyu", "nyu.zip")], [DEPTHS + n for n in range(3)]
-    )
+    store = build("nyu", "nyu.zip", scheduler=scheduler)
+    np.testing.assert_array_equal([sample["depth"] for sample in store], [DEPTHS + n for n in range(3)])
 
 
 def test_real_splits(samples):
