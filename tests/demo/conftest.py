@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 import prep
@@ -10,8 +12,9 @@ def raw(demo_raw):
 
 @pytest.fixture(scope="session")
 def read(build):
-    """`read(name, folder, **options)` gives the samples that the recipe makes of a folder, in order of id."""
+    """`read(name, folder, **options)` gives the recipe's samples of a folder, in order of id and only to be read."""
 
+    @cache
     def converted(name, folder, **options):
         store = build(name, folder, max_rejected=0, **options)
         assert not prep.Manifest.load(store.location).summary.skipped

@@ -3,7 +3,6 @@
 import io
 import struct
 import tempfile
-import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,10 +116,17 @@ def source(*roots):
 
 
 def listed(names):
-    """A tree that has these names, for a scan that reads no file."""
-    with zipfile.ZipFile("names.zip", "w") as archive:
-        for name in names:
-            archive.writestr(name, b"")
+    """A tree that has these names, for a scan that reads no file. `zipfile` takes seconds to write a long list."""
+    body, directory, names = bytearray(), bytearray(), [name.encode() for name in names]
+    for name in names:
+        empty = struct.pack("<5H3I2H", 20, 0x800, 0, 0, 33, 0, 0, 0, len(name), 0)
+        directory += b"PK\1\2\x14\0" + empty + struct.pack("<3H2I", 0, 0, 0, 0, len(body)) + name
+        body += b"PK\3\4" + empty + name
+    # Only Zip64's records can count over 65,535 names.
+    end = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, len(names), len(names), len(directory), len(body))
+    end += struct.pack("<4sIQI", b"PK\6\7", 0, len(body) + len(directory), 1)
+    end += struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 0xFFFF, 0xFFFF, len(directory), len(body), 0)
+    Path("names.zip").write_bytes(body + directory + end)
     return source("names.zip")
 
 
