@@ -17,7 +17,7 @@ def test_samples_by_position_and_id(run, raw):
     assert len(store) == 16 and store.ids == sorted(store.ids)
     assert store[-1]["id"] == store["d/003"]["id"] == "d/003"
     assert set(store["b/000"]) == {"id", "split", "scene", "rgb", "depth", "sky"}
-    assert set(store["b/001"]) == {"id", "split", "rgb", "depth"}
+    assert set(store["b/001"]) == {"id", "split", "scene", "rgb", "depth"}
     assert store.metres(store["a/002"]["depth"]).min() == pytest.approx(12)
     window = (slice(2, 100), slice(7, 11))
     np.testing.assert_array_equal(store.read(5, ["rgb"], window)["rgb"], store[5]["rgb"][window])
