@@ -22,8 +22,8 @@ from tests.support import cluster, completed, executor
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# A worker takes one file at a time, or all that one line here names. The slowest go first, so that workers end together.
-# The tests of a line share a network or stores, and the demo comes early because others reuse its data.
+# A worker takes one file at a time, or all that one line here names. The slowest go first, so that workers end
+# together. The tests of a line share a network or stores, and the demo comes early because others reuse its data.
 SLOWEST = (
     ("tests/masks/", "tests/test_docs.py::test_the_example_pass"),
     ("tests/test_docs.py",),

@@ -1,10 +1,11 @@
 """Starts Python programs by forking from a server that has imported their libraries, which saves half a second each.
 
-A program gets a session, a folder, an environment and pipes of its own, and ends as any interpreter does. It imports
+A program gets a session, a folder, an environment and pipes of its own, and its exit handlers run. It imports
 all of prep for itself. Python and the libraries read some variables as they load, so each set of those has its own
 server. The helpers that multiprocessing starts for a program are forked too.
 """
 
+import atexit
 import contextlib
 import gc
 import multiprocessing.util
@@ -166,5 +167,20 @@ def _run(channel, output, errors):
         exec(program, vars(main))
 
 
+def _exit(status):
+    """End as the interpreter does, but for taking the libraries apart, which would copy all of the server's pages."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 if __name__ == "__main__":
-    _run(*_serve())
+    try:
+        _run(*_serve())
+    except SystemExit as stop:
+        if not isinstance(stop.code, int | None):
+            raise
+        _exit(stop.code or 0)
+    _exit(0)

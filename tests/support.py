@@ -39,6 +39,19 @@ def completed(*arguments, **options):
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
+@contextlib.contextmanager
+def serving(*arguments, **options):
+    """The first line that a program prints. It and its children are killed afterwards."""
+    process = start(*arguments, **options)
+    line = process.stdout.readline().strip()
+    assert line, process.communicate()
+    threading.Thread(target=process.stderr.read, daemon=True).start()  # or a full pipe would stop it
+    try:
+        yield line
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 CLUSTER = """
 import sys
 import dask.config, distributed, psutil
@@ -54,17 +67,9 @@ with warming_up(True), local_cluster(int(workers)) as cluster:
 """
 
 
-@contextlib.contextmanager
 def cluster(workers):
     """The address of a local cluster in other processes. Its workers import from this one's `sys.path`."""
-    process = start(workers, os.getpid(), *sys.path, code=CLUSTER)
-    address = process.stdout.readline().strip()
-    assert address, process.communicate()
-    threading.Thread(target=process.stderr.read, daemon=True).start()  # or a full pipe would stop it
-    try:
-        yield address
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
+    return serving(workers, os.getpid(), *sys.path, code=CLUSTER)
 
 
 def executor(options):

@@ -1,7 +1,5 @@
 import json
 import math
-import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -16,6 +14,7 @@ from prep.evaluation.protocol import Protocol
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth
 from tests.evaluation.support import store_of
+from tests.support import completed
 
 NAN = np.nan
 
@@ -29,7 +28,7 @@ def written(predictions, folder="out"):
 def command(*words):
     """The real entry point, which fails if it has loaded torch."""
     code = "import sys, prep.cli\ntry: prep.cli.main()\nfinally: assert 'torch' not in sys.modules"
-    return subprocess.run([sys.executable, "-c", code, "eval", *words], capture_output=True, text=True)
+    return completed("eval", *words, code=code)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import pytest
 
 import prep
 from prep.cluster import gpus, pool
+from tests.support import cluster
 
 
 def test_each_gpu_gets_one_worker(monkeypatch):
@@ -41,10 +42,9 @@ def test_tasks_keep_to_the_chosen_workers(scheduler):
 def test_a_task_that_kills_each_chosen_worker_ends_the_run():
     from distributed import Client
 
-    from prep.cluster.local import local_cluster
     from prep.cluster.progress import Progress
 
-    with local_cluster(workers=1) as cluster, Client(cluster, set_as_default=False) as client:
+    with cluster(workers=1) as address, Client(address, set_as_default=False) as client:
         bar = Progress(quiet=True).bar("", 1)
         with pytest.raises(prep.PrepError, match="keep dying"):
             pool.run_all(client, "fatal", lambda *_: os._exit(1), [0], [1], bar, lambda: list(client.nthreads()))

@@ -164,7 +164,8 @@ def test_a_mount_point_is_refused_at_the_start(raw, mount):
     inside = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'mount {mount} out && exec "$@"', "-"]
     if not shutil.which("unshare") or subprocess.run([*inside, "true"], capture_output=True).returncode:
         pytest.skip("this system allows no mount in a namespace")
-    done = subprocess.run([*inside, *PREP, "run", TOY, "--raw", raw, "--out", "out"], capture_output=True, text=True)
+    command = [*PREP, "run", TOY, "--raw", raw, "--out", "out", "--workers", "0"]
+    done = subprocess.run([*inside, *command], capture_output=True, text=True)
     assert done.returncode == 2 and "mount point" in done.stderr and "out/store.zarr" in done.stderr
     assert sorted(os.listdir()) == ["disk", "out", "raw"]
 

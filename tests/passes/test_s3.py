@@ -3,8 +3,6 @@
 import hashlib
 import os
 import shutil
-import socket
-import subprocess
 import sys
 import tarfile
 import threading
@@ -21,22 +19,34 @@ import prep
 from prep.passes import locks
 from prep.store.folder import Folder, RemoteFolder
 from tests import toy
-from tests.support import TOY, completed, not_pausing, start, until
+from tests.support import TOY, completed, not_pausing, serving, start, until
 
 SECRET = "the-secret-of-this-test"
 # The command, with a lease that is renewed, and seen to be dead, ten times as fast.
 HURRIED = "from prep import cli; from prep.passes import locks; locks._BEAT_SECONDS /= 10; cli.main()"
 
 
+# moto's own server takes a new connection and a new thread for each of these tests' thousands of requests.
+SERVER = """
+import asyncio, logging
+from moto.moto_server.werkzeug_app import create_backend_app
+from tornado import httpserver, netutil, wsgi
+
+async def serve():
+    logging.disable(logging.WARNING)
+    sockets = netutil.bind_sockets(0, "127.0.0.1")
+    httpserver.HTTPServer(wsgi.WSGIContainer(create_backend_app("s3"))).add_sockets(sockets)
+    print(sockets[0].getsockname()[1], flush=True)
+    await asyncio.Event().wait()
+
+asyncio.run(serve())
+"""
+
+
 @pytest.fixture(scope="module")
 def server():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+    with serving(code=SERVER) as port:
         yield f"http://127.0.0.1:{port}"
-        process.kill()
 
 
 @pytest.fixture
