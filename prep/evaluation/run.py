@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from prep.errors import PrepError
+from prep.evaluation import ground_truth, selection, stereo
 from prep.evaluation import predictions as files
-from prep.evaluation import selection, truth
 from prep.evaluation.protocol import Alignment, CropName, Protocol
 from prep.evaluation.report import Report
 from prep.evaluation.scoring import Scorer
@@ -17,14 +17,11 @@ from prep.fields import Array
 from prep.locations import Location
 from prep.store.reader import Store
 
-if TYPE_CHECKING:
-    from prep.evaluation import stereo
-
 _THREADS = 4  # each may hold a gigabyte, for a 24-megapixel map
 
 
 def _wants_stereo(store: Store, predictions: Location | None, positions: Array) -> bool:
-    """A stereo store may hold depth too. Then the first prediction's shape says which is scored."""
+    """Whether to score fundamental matrices. If the store holds depth too, the first prediction's shape decides."""
     if "fundamental" not in store.fields:
         return False
     if predictions is None or "depth" not in store.fields:
@@ -56,7 +53,7 @@ def evaluate(
     max_depth: float | None = None,
     crop: CropName | None = None,
     masks: bool = True,
-) -> "Report | stereo.StereoReport":
+) -> Report | stereo.StereoReport:
     """Score predictions against a store, as `prep eval` does. Printing the result gives the command's table.
 
     `ids` is a file or a list. Without it, `split` is "test" by default, and "all" means every sample.
@@ -65,7 +62,7 @@ def evaluate(
     rules = Protocol(protocol, ray, align, max_depth, crop, masks)
     split = None if split == "all" else split or ("test" if ids is None else None)
     positions = store.positions(split)
-    listed = None if ids is None else selection.listed(store, ids, rules.published)
+    listed = None if ids is None else selection.listed_ids(store, ids, rules.published)
     if listed is not None:
         chosen = np.array([store.position(id) for id in listed])
         if (outside := np.setdiff1d(chosen, positions)).size:
@@ -73,8 +70,6 @@ def evaluate(
         positions = chosen
 
     if _wants_stereo(store, predictions, positions):
-        from prep.evaluation import stereo
-
         if rules != Protocol():
             raise PrepError("The depth options do not apply to fundamental matrices. Leave them out.")
         return stereo.evaluate(store, None if predictions is None else Path(predictions).expanduser(), split, listed)
@@ -88,9 +83,10 @@ def evaluate(
     if not (scored := np.union1d(*held.values())).size:
         if listed:
             raise PrepError(f"None of the samples in --ids has {targets[0]}. List others.")
-        raise truth.no_samples(store, split, targets[:1], "--split")
-    scorer = Scorer(store, predictions, rules, truth.depth_mask(store, held["depth"], "--no-masks") if masks else None)
-    if scorer.converts and (which := truth.lacking(store, held["depth"], "intrinsics")):
+        raise ground_truth.no_samples_error(store, split, targets[:1], "--split")
+    mask = ground_truth.depth_mask(store, held["depth"], "--no-masks") if masks else None
+    scorer = Scorer(store, predictions, rules, mask)
+    if scorer.converts and (which := ground_truth.describe_missing(store, held["depth"], "intrinsics")):
         kind, remedy = ("z-depth", "leave out") if ray else ("ray distance", "give")
         raise PrepError(
             f"{store.location} holds {kind}, and has no camera to convert the predictions for {which}. "

@@ -22,9 +22,10 @@ sides = st.tuples(st.integers(20, 120), st.integers(20, 120))
 moving = st.builds(Resize, sides) | st.builds(Resize, max_side=st.integers(40, 100)) | st.builds(Crop, sides)
 moving |= st.builds(Crop, sides, cover=st.just((0.6, 1.0)), centre=st.booleans())
 chains = st.lists(moving | st.builds(Flip, st.just(1.0)), min_size=1, max_size=3)
+TYPES = fields.STANDARD | {"ordinal": fields.ORDINAL}
 
 
-def through(transforms, arrays, seed=0, types=fields.STANDARD, model=None):
+def through(transforms, arrays, seed=0, types=TYPES, model=None):
     size = next((array.shape[:2] for name, array in arrays.items() if types[name].per_pixel), SIZE)
     frame, random, before = Frame(arrays, types, size, model), np.random.default_rng(seed), copy.deepcopy(arrays)
     for transform in transforms:
@@ -94,7 +95,7 @@ def test_each_transform_by_itself_is_exact_on_a_linear_ramp(transform):
 def test_pairs_and_their_sparse_map_stay_on_their_objects(transforms, seed):
     pairs = np.array([[15, 15, 45, 75, 1], [15, 45, 45, 45, -1], [45, 15, 45, 45, -1]], np.int32)
     labels = (np.arange(60)[:, None] // 30 * 3 + np.arange(90) // 30).astype(np.uint16)
-    new = through(transforms, {"pairs": pairs, "ordinal": ordinal.ranked(pairs, SIZE)[0], "instances": labels}, seed)
+    new = through(transforms, {"pairs": pairs, "ordinal": ordinal.rank_map(pairs, SIZE)[0], "instances": labels}, seed)
     found = [(new["instances"][ya, xa], new["instances"][yb, xb], sign) for ya, xa, yb, xb, sign in new["pairs"]]
     assert set(found) <= {(0, 5, 1), (1, 4, -1), (3, 4, -1)}
     assert all(new["ordinal"][ya, xa] - new["ordinal"][yb, xb] == sign for ya, xa, yb, xb, sign in new["pairs"])
