@@ -109,10 +109,10 @@ def unpacked(run, capsys):
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_every_kind_gives_the_same_manifest_and_is_unpacked_once(run, raw, unpacked, name):
+def test_every_kind_gives_the_same_manifest_and_is_unpacked_once(run, raw, unpacked, scheduler, name):
     Path("downloads").mkdir()
     Path("downloads", name).write_bytes(FORMS[name](files_in(raw)))
-    result = run(raw="downloads", out="other.zarr")
+    result = run(raw="downloads", out="other.zarr", scheduler=scheduler)  # whose workers are sent its members
     assert result.manifest.summary == run().manifest.summary and "Not read" not in str(result)
     again, streamed = unpacked(raw=f"downloads/{name}", out="other.zarr")
     assert (again.worked, streamed) == (0, [])
