@@ -16,7 +16,9 @@ PARTS = [*CASES, *commands.PARTS]
 
 def main(
     samples: Annotated[Path, typer.Option(envvar="PREP_SAMPLES", exists=True, help="The folder of real sample files.")],
-    parts: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. By default, all.")] = None,
+    parts: Annotated[
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. By default, all but gpu.")
+    ] = None,
     scale: Annotated[float, typer.Option(help="Multiplies the size of the large inputs.")] = 1.0,
     rounds: Annotated[int, typer.Option(help="Conversions by each contender, of which the best counts.")] = 1,
     tune: Annotated[
@@ -26,12 +28,12 @@ def main(
     """Time prep beside its rivals on two cores, and print the tables of docs/benchmarks.md."""
     if unknown := set(parts or ()) - set(PARTS):
         raise typer.BadParameter(f"there is no part {min(unknown)}")
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    inputs = Inputs(samples.resolve(), held_out=not tune)
+    inputs, cores = Inputs(samples.resolve(), held_out=not tune), sorted(os.sched_getaffinity(0))
     results = Path(f"data/bench-{'tune' if tune else 'held-out'}-{scale:g}x{rounds}.json")  # keeps other parts too
     found: dict[str, Any] = json.loads(results.read_text()) if results.exists() else {"recipes": {}, "commands": {}}
     results.parent.mkdir(parents=True, exist_ok=True)
-    for part in parts or PARTS:
+    for part in parts or [part for part in PARTS if part != "gpu"]:
+        os.sched_setaffinity(0, cores if part == "gpu" else cores[:2])  # two cores cannot feed a GPU
         print(part, file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(dir=results.parent.resolve()) as place:
             if part in CASES:

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import os
 import shutil
 import sys
 import time
@@ -142,25 +143,32 @@ def big_diff(inputs: Inputs, folder: Path, scale: float) -> Figures:
     yield f"`diff` of two manifests of {count:,}", f"{run.seconds:.1f} s, {run.memory / 1e6:.0f} MB"
 
 
+def _masks(inputs: Inputs, folder: Path, count: int, card: str | None) -> tuple[str, str]:
+    case = CASES["geopose3k"]
+    inputs.write(case, folder / "raw", count, inputs.real_mountains())
+    _fresh(folder, "--raw", "raw", recipe=case.recipe)
+    ours = timed(folder, *PREP, "masks", "out", *["--gpu"] * bool(card)).seconds
+    loop = timed(folder, sys.executable, "-m", "benchmarks.mask_loop", "out", "loop", "cuda" if card else "cpu")
+    kept = [sample for sample in prep.open(folder / "out") if sample["terrain"].any()]  # empty ones prove little
+    assert len(kept) > count / 2
+    equal = np.mean([np.mean(s["terrain"] == np.load(folder / f"loop/{s['id']}.npy")) for s in kept])
+    return (
+        f"`prep masks`, {count:,} photos on {card or 'the CPU'}",
+        f"{ours:.0f} s, {loop.seconds / ours:.2f}x the plain loop, {equal:.2%} of pixels equal",
+    )
+
+
 def masks(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    for count in (6, round(45 * scale)):
+        yield _masks(inputs, folder, count, None)
+
+
+def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    """Masks on a GPU, for as many photos as GeoPose3K has."""
     import torch
 
-    case, gpu = CASES["geopose3k"], torch.cuda.is_available()
-    device = torch.cuda.get_device_name() if gpu else "the CPU"
-    for count in (6, round((4000 if gpu else 45) * scale)):
-        inputs.write(case, folder / "raw", count, inputs.real_mountains())
-        formats.convert(case, folder, count, "prep")
-        ours = timed(folder, *PREP, "masks", "prep", *["--gpu"] * gpu).seconds
-        theirs = timed(
-            folder, sys.executable, "-m", "benchmarks.mask_loop", "prep", "loop", "cuda" if gpu else "cpu"
-        ).seconds
-        kept = [sample for sample in prep.open(folder / "prep") if sample["terrain"].any()]  # empty ones prove little
-        assert len(kept) > count / 2
-        equal = np.mean([np.mean(s["terrain"] == np.load(folder / f"loop/{s['id']}.npy")) for s in kept])
-        yield (
-            f"`prep masks`, {count} photos on {device}",
-            f"{ours:.0f} s, {theirs / ours:.2f}x the plain loop, {equal:.2%} of pixels equal",
-        )
+    for count in (6, round(3111 * scale)):
+        yield _masks(inputs, folder, count, f"{torch.cuda.get_device_name()} with {len(os.sched_getaffinity(0))} cores")
 
 
-PARTS = {part.__name__.replace("_", "-"): part for part in (startup, options, growth, big_diff, masks)}
+PARTS = {part.__name__.replace("_", "-"): part for part in (startup, options, growth, big_diff, masks, gpu)}

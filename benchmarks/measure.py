@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-import select
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-PREP = [str(Path(sys.executable).with_name("prep"))]
-ROOT = Path(__file__).parents[1]
+PREP = [sys.executable, "-m", "prep"]
 
 
 class Run(NamedTuple):
@@ -35,15 +34,16 @@ def _peak(process: psutil.Process) -> int:
 def timed(folder: Path, *command: object, status: int = 0) -> Run:
     """From the start of a process until it has ended and what it wrote is on disk."""
     os.sync()
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start, own, child = time.perf_counter(), 0, 0
-        process = psutil.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=output, stderr=errors)
-        descriptor = os.pidfd_open(process.pid)
-        while not _ended(descriptor):
+        process = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=output, stderr=errors)
+        watched, waiting = psutil.Process(process.pid), threading.Thread(target=process.wait)
+        waiting.start()
+        while waiting.is_alive():
             with contextlib.suppress(psutil.NoSuchProcess):
-                own, child = max(own, _peak(process)), max([child, *map(_peak, process.children(recursive=True))])
-        os.close(descriptor)
+                own, child = max(own, _peak(watched)), max([child, *map(_peak, watched.children(recursive=True))])
+            waiting.join(0.5)
         os.sync()
         seconds = time.perf_counter() - start
         output.seek(0)
@@ -51,10 +51,6 @@ def timed(folder: Path, *command: object, status: int = 0) -> Run:
         if process.wait() != status:
             raise subprocess.SubprocessError(f"{command} failed:\n{output.read()[-2000:]}{errors.read()[-4000:]}")
         return Run(seconds, output.read(), own, child)
-
-
-def _ended(descriptor: int) -> bool:
-    return bool(select.select([descriptor], [], [], 0.5)[0])
 
 
 def files_in(folder: Path) -> Iterator[Path]:

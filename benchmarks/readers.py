@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import litdata
 import numpy as np
 import torch
-import webdataset
 import zarr
 from torch.utils.data import DataLoader, RandomSampler
 
@@ -121,10 +119,14 @@ class Reader:
             )
             return DataLoader(dataset, sampler=order, collate_fn=training.collate, **options)
         if contender == "litdata":
+            import litdata
+
             transform = partial(finished, self._from_litdata)
             stream = litdata.StreamingDataset(str(self.folder / "litdata"), shuffle=True, transform=transform)
             return litdata.StreamingDataLoader(stream, **options)
         if contender == "webdataset":
+            import webdataset
+
             tars = [str(path) for path in (self.folder / "webdataset").iterdir()]
             shuffled = webdataset.WebDataset(tars, shardshuffle=len(tars)).shuffle(min(100, self.count // 16 + 1))
             return DataLoader(shuffled.map(partial(finished, self._from_files)), **options)
@@ -133,6 +135,8 @@ class Reader:
     def check_equal(self, contender: str, i: int) -> None:
         """The rivals compute in float32, so depth may differ in its last bits. Their matches are unsorted."""
         if contender == "litdata":  # which keeps samples in the order in which they were finished
+            import litdata
+
             item = litdata.StreamingDataset(str(self.folder / "litdata"))[i]
             i, theirs = item.pop("number"), self._from_litdata(item, None, WHOLE)
         else:

@@ -16,6 +16,7 @@ from hypothesis import settings
 import prep
 from prep import demo
 from prep.cli import main
+from prep.cluster import gpus
 from tests import toy
 from tests.support import cluster, completed, executor
 
@@ -96,6 +97,11 @@ def pytest_collection_modifyitems(items):
         items.sort(key=rank)
         for item in items:
             item.add_marker(pytest.mark.xdist_group((*SLOWEST, item.nodeid.split("::"))[rank(item)][0]))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := gpus.problem()):
+        pytest.skip(problem)
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,8 @@ def test_the_example_recipe_makes_a_store(data, cli):
     np.testing.assert_allclose(store.metres(store["kitchen/0"]["depth"]), expected, rtol=1e-6)
 
 
-def test_the_example_pass_stores_a_teachers_depth(run, cli):
+@pytest.mark.parametrize("where", ["--workers=0", pytest.param("--gpu", marks=pytest.mark.gpu)])
+def test_the_example_pass_stores_a_teachers_depth(run, cli, where):
     import torch
     import transformers
 
@@ -79,7 +80,7 @@ def test_the_example_pass_stores_a_teachers_depth(run, cli):
     transformers.DepthAnythingForDepthEstimation(config).save_pretrained("tiny")
     transformers.DPTImageProcessor(size={"height": 28, "width": 28}, keep_aspect_ratio=True).save_pretrained("tiny")
     run()
-    done = cli("derive", "toy.zarr", "teacher.py", "--model", "tiny", "--workers", 0)
+    done = cli("derive", "toy.zarr", "teacher.py", "--model", "tiny", where)
     assert done.returncode == 0, done.stderr
     for sample in prep.open("toy.zarr"):
         assert sample["teacher"].shape == sample["depth"].shape

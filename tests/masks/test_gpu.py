@@ -2,14 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from prep.cluster import gpus
 from prep.masks import filters, fit, labelled
 from prep.masks.predict import Predictor
 from prep.masks.settings import Settings
 from tests.masks import real
 
-PROBLEM = gpus.problem()
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(PROBLEM is not None, reason=str(PROBLEM))]
+pytestmark = pytest.mark.gpu
 GEOPOSE = Settings(("mountain", "snow", "ground", "water"))
 
 

@@ -148,7 +148,6 @@ def test_gpu_without_one_fails_with_the_reason(alps, mask):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_the_gpu_gives_the_masks_of_the_cpu(alps, mask):
     shutil.copytree("alps.zarr", "gpu.zarr")
     mask()
