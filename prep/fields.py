@@ -1,15 +1,15 @@
 """The arrays that a sample can hold."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy.typing as npt
 
-Array: TypeAlias = npt.NDArray[Any]
-Sample: TypeAlias = dict[str, Array]
-Size: TypeAlias = tuple[int, int]
-Window: TypeAlias = tuple[slice, slice]
-Codec: TypeAlias = Literal["bitshuffle", "shuffle", "zstd"]
+type Array = npt.NDArray[Any]
+type Sample = dict[str, Array]
+type Size = tuple[int, int]
+type Window = tuple[slice, slice]
+type Codec = Literal["bitshuffle", "shuffle", "zstd"]
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, Any, cast
 
 from prep.errors import PrepError
 
-Location: TypeAlias = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 # What fsspec's backends call the sign of a file's version. Hugging Face has `blob_id`, or `xet_hash` in a bucket.
 _CHANGE_TOKENS = ("ETag", "etag", "blob_id", "xet_hash", "mtime", "LastModified", "last_modified", "created")

@@ -6,12 +6,10 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, TypeAliasType, get_args, get_origin, get_type_hints
 
 from prep.errors import PrepError
 from prep.units import flag
-
-T = TypeVar("T")
 
 
 class Setting(NamedTuple):
@@ -23,17 +21,23 @@ class Setting(NamedTuple):
     help: str
 
 
+def _resolved(hint: Any) -> Any:
+    """What a name from a `type` statement stands for."""
+    return _resolved(hint.__value__) if isinstance(hint, TypeAliasType) else hint
+
+
 def settings(owner: type) -> list[Setting]:
     hints, found = get_type_hints(owner, include_extras=True), []
     for field in (field for field in dataclasses.fields(owner) if field.init):
-        hint = hints[field.name]
+        hint = _resolved(hints[field.name])
         kind, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
-        found.append(Setting(field.name, kind, default, next((n.help for n in notes if hasattr(n, "help")), "")))
+        help = next((note.help for note in notes if hasattr(note, "help")), "")
+        found.append(Setting(field.name, _resolved(kind), default, help))
     return found
 
 
-def configured(owner: type[T], options: Mapping[str, Any]) -> T:
+def configured[T](owner: type[T], options: Mapping[str, Any]) -> T:
     """The recipe or pass with these options, checked as the command line would check them."""
     known = {setting.name: setting for setting in settings(owner)}
     if unknown := sorted(options.keys() - known.keys()):

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import IO, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import IO, Any, ClassVar, Literal, NamedTuple
 
 import xxhash
 
@@ -19,8 +19,6 @@ from prep.places import BY_SCENE, Places
 from prep.places import split_by_scene as split_by_scene
 from prep.schema.records import to_builtin
 from prep.source import File, Source
-
-T = TypeVar("T")
 
 
 class Option(NamedTuple):
@@ -146,7 +144,7 @@ class Files:
     def name(self, role: str) -> str:
         return self._files[role].name
 
-    def read(self, role: str, decode: Callable[[bytes], T]) -> T:
+    def read[T](self, role: str, decode: Callable[[bytes], T]) -> T:
         """Read the file of this role, add its bytes to the source digest, and decode them."""
         start, file = time.perf_counter(), self._files[role]
         self._reads.append((role, None))

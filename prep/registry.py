@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from prep import usercode
 from prep.errors import PrepError
@@ -19,7 +19,6 @@ from prep.locations import Location, absolute, default_store
 from prep.recipe import Recipe
 
 ENTRY_POINTS = "prep.recipes"
-T = TypeVar("T")
 
 
 def built_in() -> list[str]:
@@ -52,7 +51,7 @@ def find(name: str) -> type[Recipe]:
     raise PrepError(f"There is no recipe {name!r}.{hint} Choose from {', '.join(names())}, or give a .py file.")
 
 
-def in_file(base: type[T], path: str) -> type[T]:
+def in_file[T](base: type[T], path: str) -> type[T]:
     """The subclass of `base`, which is `Recipe` or `Pass`, that a Python file defines."""
     return _defined_in(base, _imported(Path(path), base.__name__.lower()), path)
 
@@ -75,7 +74,7 @@ def _imported(path: Path, what: str) -> ModuleType:
     return module
 
 
-def _defined_in(base: type[T], module: ModuleType, name: str) -> type[T]:
+def _defined_in[T](base: type[T], module: ModuleType, name: str) -> type[T]:
     classes = {value for value in vars(module).values() if isinstance(value, type) and issubclass(value, base)}
     found: list[Any] = [each for each in classes if each.__module__ == module.__name__ and not inspect.isabstract(each)]
     if len(found) != 1:

@@ -4,7 +4,7 @@ It gives F between the coordinates of `frames`, where all nine entries have like
 orders of magnitude, and a loss on them sees only the largest.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from torch.nn import functional
 from prep.fields import Size
 from prep.geometry.epipolar import Norm
 
-Layer: TypeAlias = Literal["plain", "reconstruction", "epipolar"]
+type Layer = Literal["plain", "reconstruction", "epipolar"]
 SIZE = (64, 208)
 # A side-by-side rig has zero as its last entry. With the right view's origin moved up, ETR has something to divide by.
 _RAISED = 1.0

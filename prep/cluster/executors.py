@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
@@ -16,9 +16,7 @@ from prep.usercode.values import is_installed, module_of
 if TYPE_CHECKING:
     from distributed import Client
 
-J = TypeVar("J")
-R = TypeVar("R")
-Task: TypeAlias = Callable[[J, Report], R]
+type Task[J, R] = Callable[[J, Report], R]
 
 
 class Executor:
@@ -26,7 +24,7 @@ class Executor:
 
     in_process = True
 
-    def map(self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
+    def map[J, R](self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
         """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
 
         One that raises OSError is tried again.
@@ -67,7 +65,7 @@ class DaskExecutor(Executor):
     def __init__(self, client: "Client", is_local: bool, gpu: bool) -> None:
         self._client, self._local, self._choose = client, is_local, gpus.OnePerGpu(client) if gpu else None
 
-    def map(self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
+    def map[J, R](self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
         return pool.run_all(self._client, name, task, jobs, sizes, bar, self._choose)
 
     def each_worker(self, function: Callable[[], object]) -> None:

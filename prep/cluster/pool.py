@@ -7,7 +7,7 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
@@ -18,8 +18,6 @@ from prep.errors import PrepError
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-J = TypeVar("J")
-R = TypeVar("R")
 ATTEMPTS = 3
 
 
@@ -67,7 +65,7 @@ def ask(client: "Client", function: str, *arguments: Any, workers: list[str] | N
     }
 
 
-def run_all(
+def run_all[J, R](
     client: "Client",
     name: str,
     task: Callable[[J, Report], R],

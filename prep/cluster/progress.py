@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from prep.units import duration
 
 _LOG_SECONDS = 15
-Report: TypeAlias = Callable[[int], None]
+type Report = Callable[[int], None]
 """What a task calls with the number of its samples that are done."""
-Bar: TypeAlias = AbstractContextManager[Callable[[int, bool], None]]
+type Bar = AbstractContextManager[Callable[[int, bool], None]]
 
 
 class Timings(NamedTuple):

@@ -1,11 +1,12 @@
 """Starts workers as SLURM jobs, through dask-jobqueue, for `--slurm FILE.toml`."""
 
 import logging
+import os
 import shlex
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Annotated, Any
 
 import psutil
@@ -65,7 +66,7 @@ def _job_arguments(file: SlurmFile) -> dict[str, Any]:
         *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
         *given.get("worker_extra_args", []),
     ]
-    return {"processes": file.cores, "shared_temp_directory": str(Path.cwd())} | given
+    return {"processes": file.cores} | given
 
 
 @contextmanager
@@ -108,6 +109,10 @@ def slurm_cluster(path: Location, workers: int | None, dashboard: str) -> Iterat
         try:
             scheduler = {"host": get_ip_interface(file.interface), "dashboard_address": dashboard}
             arguments = _job_arguments(file) | {"scheduler_options": scheduler, "silence_logs": logging.CRITICAL}
+            # dask-jobqueue leaves the workers' private key to the garbage collector, which may never come.
+            shared = os.path.expanduser(os.path.expandvars(file.shared_temp_directory or os.getcwd()))
+            keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".prep-keys-", dir=shared))
+            arguments["shared_temp_directory"] = keys
             with starting():
                 cluster = SLURMCluster(**arguments, job_cls=Job, security=True)
                 stack.enter_context(cluster)

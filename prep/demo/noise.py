@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
 from prep.fields import Array
 
-T = TypeVar("T")
 SIDE = 512
 LEVELS = 7
 
@@ -27,7 +25,7 @@ class Random:
     def __call__(self, low: float, high: float) -> float:
         return low + (high - low) * self.below(1 << 24) / (1 << 24)
 
-    def choice(self, options: Sequence[T]) -> T:
+    def choice[T](self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]
 
 
@@ -48,7 +46,7 @@ def white_noise(shape: tuple[int, ...], seed: int, top: int = 0) -> Array:
 
 def ramp(x: Array, low: float, high: float) -> Array:
     """0 at `low`, 1 at `high`, and level beyond them."""
-    return np.clip((x - low) / (high - low), 0, 1)
+    return np.asarray(np.clip((x - low) / (high - low), 0, 1))
 
 
 def mix(a: Array, b: Array, share: Array | float) -> Array:

@@ -74,7 +74,7 @@ class Strip:
         (normal, _, sunlit, _), light = self._surface, self.scene.light
         direct = np.maximum(dot(normal, constant(self.scene.sun)), 0) * sunlit
         diffuse = 0.86 + dot(normal, constant((0.05, -0.06, 0.14)))
-        return np.where(self.sky, 0, constant(light.ambient) * diffuse + constant(light.sun) * direct)
+        return np.asarray(np.where(self.sky, 0, constant(light.ambient) * diffuse + constant(light.sun) * direct))
 
     @cached_property
     def clean(self) -> Array:

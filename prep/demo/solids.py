@@ -76,7 +76,7 @@ class Solids:
             low, high = (offset - half) / direction, (offset + half) / direction
             enter = np.minimum(low, high).max(0)
             hit = enter <= np.maximum(low, high).min(0)
-        return np.where(hit & (enter > 0), enter, np.inf)
+        return np.asarray(np.where(hit & (enter > 0), enter, np.inf))
 
     def trace(self, camera: Camera, rays: Array, direction: Array, depth: Array) -> Array:
         """Lower `depth` wherever a solid is nearer. Returns the solid of each pixel, or -1."""

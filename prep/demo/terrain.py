@@ -83,4 +83,6 @@ class Horizon:
         near, far = DISTANCES.take(step), DISTANCES.take(step + 1)
         above = np.maximum(slope - self.slopes.take(start + step), 1e-9) * near
         below = np.abs(self.slopes.take(start + step + 1) - slope) * far
-        return np.where(before - start == STEPS - 1, np.inf, mix(near, far, above / (above + below)) / forward)
+        return np.asarray(
+            np.where(before - start == STEPS - 1, np.inf, mix(near, far, above / (above + below)) / forward)
+        )

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from prep.fields import Array, Size
 from prep.recipe import Benchmark, PublishedProtocol
 from prep.store.reader import Store
 
-Alignment: TypeAlias = Literal["median", "scale-shift"]
-CropName: TypeAlias = Literal["garg", "eigen"]
+type Alignment = Literal["median", "scale-shift"]
+type CropName = Literal["garg", "eigen"]
 
 FLOOR = 1e-3
 """The least predicted depth. Lower ones are raised to it, as in KITTI's usual scripts, so that logarithms exist."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ from prep.errors import Damaged, PrepError
 from prep.fields import Array
 from prep.schema.records import DepthMeaning
 
-CurveName: TypeAlias = Literal["log", "zbuffer", "linear"]
+type CurveName = Literal["log", "zbuffer", "linear"]
 _ROUNDING = 1e-6  # a recipe may compute its curve in float32
 _BLOCK = 1 << 15  # values at a time, so that the float64 copy stays in the cache
 

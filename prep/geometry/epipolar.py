@@ -7,7 +7,7 @@ Nothing here uses BLAS or LAPACK, so a stored matrix is the same on every proces
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from prep.errors import PrepError
 from prep.fields import Array, Size
 from prep.geometry.cameras import product
 
-Norm: TypeAlias = Literal["etr", "fbn", "abs"]
-NORMS: tuple[Norm, ...] = get_args(Norm)
+type Norm = Literal["etr", "fbn", "abs"]
+NORMS: tuple[Norm, ...] = get_args(Norm.__value__)
 _ROUNDING = 1e-9  # of the largest entry: below this, the last entry is a zero that arithmetic has left inexact
 
 

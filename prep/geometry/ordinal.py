@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
-from typing import TypeAlias
 
 import numpy as np
 
 from prep.fields import Array, Size
 
-Point: TypeAlias = tuple[int, int]
-Edge: TypeAlias = tuple[Point, Point]
+type Point = tuple[int, int]
+type Edge = tuple[Point, Point]
 
 
 def _graph(edges: Iterable[Edge]) -> dict[Point, list[Point]]:

@@ -1,7 +1,7 @@
 """What every kind does unless it says otherwise."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal, Protocol, TypeAlias
+from typing import ClassVar, Literal, Protocol
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from prep.geometry import resample
 from prep.kinds import drawing
 from prep.kinds.drawing import Canvas, Panel
 
-Change: TypeAlias = Literal["resize", "crop", "flip"]
+type Change = Literal["resize", "crop", "flip"]
 
 
 class Context(Protocol):

@@ -1,14 +1,14 @@
 """What the kinds draw with."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from prep.fields import Array
 
-Colour: TypeAlias = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 SKY, UNKNOWN, NEAR, FAR, MARK = (205, 222, 238), (24, 24, 24), (255, 120, 0), (0, 140, 255), (255, 0, 200)
 # Near is red and far is blue. The darkest ends are left out, as they would pass for holes.
 PALETTE = cv2.applyColorMap(np.linspace(240, 12, 256).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(256, 3)[:, ::-1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -70,5 +69,5 @@ class Frame:
         return self.but({name: self.kind(name).flip(array, self) for name, array in self.arrays.items()})
 
 
-Transform: TypeAlias = Callable[[Frame, np.random.Generator], Frame]
+type Transform = Callable[[Frame, np.random.Generator], Frame]
 """It draws only from the generator that it is given, and changes no array in place."""

@@ -43,8 +43,9 @@ def is_lease(name: str) -> bool:
 def _leases(folder: Folder) -> dict[str, bytes]:
     found = {}
     for name in filter(is_lease, folder.sizes()):
-        with contextlib.suppress(FileNotFoundError):
-            found[name] = folder.read(name)
+        # As a range, which is one request. A stream would fail if the lease were renewed after its opening.
+        with contextlib.suppress(FileNotFoundError), folder.ranges(name) as read:
+            found[name] = read(0, 16)
     return found
 
 

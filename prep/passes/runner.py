@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,8 +30,6 @@ from prep.store.fence import Fenced
 from prep.store.folder import Fingerprint
 from prep.store.reader import finished
 from prep.store.receipt import Receipt
-
-J = TypeVar("J")
 
 
 class Runner:
@@ -134,7 +131,7 @@ class Runner:
             self._executor.check_visible([f"{staging.location}/{staging.mark}"])
         return self._executor
 
-    def run(
+    def run[J](
         self, name: str, task: Task[J, object], jobs: dict[int, J], sizes: list[int], key: str = ""
     ) -> list[Receipt]:
         """Run a task for each shard of `jobs` on the `executor`, and give the receipts that they write."""
@@ -156,7 +153,7 @@ class Runner:
         if {*self.attributes.layout.fields} != {*assembly.attributes.layout.fields} and not self.is_frozen():
             return False
         for new in (receipt for receipt in assembly.receipts if receipt.folder is not store):
-            if not (same := old.like(new)) or same.files != new.files or same.ids() != new.ids():
+            if not (same := old.like(new)) or not same.holds_the_same(new):
                 return False
             names = [*same.files, *[same.name] * bool(same.stored)]
             if not all(name in listed and store.matches(name, listed[name]) for name in names):

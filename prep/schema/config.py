@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, inspect
@@ -11,7 +11,6 @@ from msgspec import Meta, Struct, inspect
 from prep.errors import PrepError
 from prep.locations import Location, read_limited
 
-Record = TypeVar("Record", bound=Struct)
 Count = Annotated[int, Meta(gt=0, description="a whole number above 0")]
 Text = Annotated[str, Meta(min_length=1)]
 _WORDS = {inspect.BoolType: "true or false", inspect.IntType: "a whole number", inspect.StrType: "text"}
@@ -26,7 +25,7 @@ def _expected(kind: inspect.Type) -> str:
     return str(_WORDS.get(type(kind)) or getattr(kind, "extra_json_schema", {}).get("description", "of another type"))
 
 
-def convert(table: Mapping[str, Any], record: type[Record], where: str) -> Record:
+def convert[Record: Struct](table: Mapping[str, Any], record: type[Record], where: str) -> Record:
     """Makes a `record` from a table. Errors start with `where`, also those that its `__post_init__` raises."""
     fields, values = {field.encode_name: field for field in msgspec.structs.fields(record)}, {}
     for key, value in table.items():
@@ -48,7 +47,7 @@ def convert(table: Mapping[str, Any], record: type[Record], where: str) -> Recor
         raise PrepError(f"{where}: {error}") from None
 
 
-def read(file: Location, record: type[Record], role: str) -> Record:
+def read[Record: Struct](file: Location, record: type[Record], role: str) -> Record:
     """Reads a TOML file into a `record`. `role` says what the file is, as in "the curriculum"."""
     try:
         document = tomllib.loads(read_limited(file, 1).decode("utf-8-sig"))

@@ -1,7 +1,7 @@
 """The record in a manifest's JSON file."""
 
 import json
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -11,8 +11,8 @@ from prep.schema import migration
 from prep.schema.records import Origin, Record
 
 FORMAT = 2
-Digest: TypeAlias = Annotated[str, Meta(pattern="^([0-9a-f]{64})?$")]
-Counts: TypeAlias = dict[str, Annotated[int, Meta(ge=0)]]
+type Digest = Annotated[str, Meta(pattern="^([0-9a-f]{64})?$")]
+type Counts = dict[str, Annotated[int, Meta(ge=0)]]
 
 
 class Example(Record, frozen=True, omit_defaults=True):

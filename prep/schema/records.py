@@ -3,7 +3,7 @@
 import json
 import os
 from graphlib import TopologicalSorter
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -12,7 +12,7 @@ from prep.fields import DEPTH_MASK, Field
 
 METRES = "metres"
 """The name under which a pass reads `depth` with its curve undone."""
-ScoreType: TypeAlias = Literal["bool", "int", "float"]
+type ScoreType = Literal["bool", "int", "float"]
 
 
 def to_builtin(value: Any) -> Any:

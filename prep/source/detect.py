@@ -6,10 +6,10 @@ import io
 import lzma
 import posixpath
 import re
-import sys
 import tarfile
 from collections import Counter
 from collections.abc import Callable
+from compression import zstd
 from functools import partial
 from typing import IO, Any
 
@@ -18,11 +18,6 @@ from isal import igzip, isal_zlib
 from prep.errors import Damaged
 from prep.source.file import File
 from prep.source.listing import is_tar
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 OTHER = "other"
 """The kind of an archive that prep cannot open."""

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import xxhash
 from isal import isal_zlib
@@ -18,7 +18,6 @@ from prep.source.scratch_copy import ScratchCopy
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-T = TypeVar("T")
 MAX_BYTES = 1 << 30
 BLOCK = 1 << 22
 DEFLATE64 = 9
@@ -64,7 +63,7 @@ class File(NamedTuple):
             error.file = error.file or self.name
             raise
 
-    def read(self, decode: Callable[[bytes], T]) -> T:
+    def read[T](self, decode: Callable[[bytes], T]) -> T:
         """Read the whole file and decode it. Errors name the file."""
         with self.named_in_errors():
             data = self._bytes()

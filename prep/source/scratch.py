@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import filelock
 
@@ -23,8 +23,6 @@ from prep.source.index import SourceIndex, key_of
 from prep.source.listing import BROKEN, MustUnpack
 from prep.source.scratch_copy import ScratchCopy
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MOST_GROWTH, _ALWAYS_ALLOWED = 100, 1 << 29
 _USERS = "users.lock"
 
@@ -108,7 +106,7 @@ class Scratch:
         if self._cancelled.is_set():
             raise KeyboardInterrupt
 
-    def in_threads(self, function: Callable[[T], R], jobs: Iterable[T], threads: int = 4) -> Iterator[R]:
+    def in_threads[T, R](self, function: Callable[[T], R], jobs: Iterable[T], threads: int = 4) -> Iterator[R]:
         """Map a function that may unpack. If one call fails, or Ctrl-C comes, the others' unpacking is cancelled."""
         with ThreadPoolExecutor(threads) as pool:
             try:

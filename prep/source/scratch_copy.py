@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from prep.locations import read_range
 
-T = TypeVar("T")
 _MOST_CACHED = 1 << 27
 
 
@@ -29,7 +28,7 @@ class ScratchCopy:
         if not os.path.exists(self.path):
             self._write()
 
-    def cached(self, key: str, compute: Callable[[], T]) -> T:
+    def cached[T](self, key: str, compute: Callable[[], T]) -> T:
         """The value cached under `key`. If there is none, make the file and compute it."""
         if key not in self.cache:
             self.make()

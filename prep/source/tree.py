@@ -7,7 +7,7 @@ import unicodedata
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from prep.errors import Damaged, PrepError
 from prep.locations import Location, absolute, change_token, is_url, remote
@@ -17,7 +17,6 @@ from prep.source.file import File, conflict_error
 from prep.source.listing import MustUnpack
 from prep.source.scratch import Scratch, UnpackBudget
 
-T = TypeVar("T")
 _STORE = re.compile(r"\.(zarr|prep-[\w-]+)$")
 
 
@@ -205,7 +204,7 @@ class Source:
         worst_first = (self._matching(folder, each, inside) for each in reversed((name, *fallbacks)))
         return {key(groups): file for files in worst_first for groups, file in files.items()}
 
-    def cached(self, function: Callable[["Source"], T]) -> T:
+    def cached[T](self, function: Callable[["Source"], T]) -> T:
         """`function(self)`, computed once, for what a recipe's `scan` and `describe` both need. Do not modify it."""
         if function not in self._cache:
             self._cache[function] = function(self)

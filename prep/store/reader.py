@@ -168,7 +168,7 @@ class Store:
         A `window` of rows and columns cuts the per-pixel arrays, and reads only its tiles. It leaves cameras and
         pairs as they are: `prep.training.Crop` moves those too.
         """
-        position, sample = self.position(key), Sample()
+        position, sample = self.position(key), dict[str, Array]()
         if window and any(part.step not in (None, 1) for part in window):
             raise ValueError("a window takes no step")
         for name, shapes in self._shapes.items():

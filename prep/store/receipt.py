@@ -48,6 +48,15 @@ class Receipt:
         """The ids of its samples, by their row in the shard."""
         return dict(zip(self.table["row"].to_pylist(), self.table["id"].to_pylist(), strict=True))
 
+    def holds_the_same(self, other: "Receipt") -> bool:
+        """Whether both have equal values in equal rows. Their bytes may differ, as releases of a compressor do."""
+        return self.files.keys() == other.files.keys() and self._contents() == other._contents()
+
+    def _contents(self) -> dict[int, dict[str, Any]]:
+        names = ["id", "row", *(name for name in self.table.column_names if name.endswith("_digest"))]
+        rows = self.table.select(names).to_pylist()
+        return {row["row"]: {name: value for name, value in row.items() if value is not None} for row in rows}
+
     def write(self, folder: Folder) -> Fingerprint:
         return folder.write(self.name, tables.to_parquet(self.table, to_json(self.notes)))
 

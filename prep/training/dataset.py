@@ -1,7 +1,7 @@
 """One store and split as a PyTorch dataset."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from prep.store.reader import Store
 from prep.training.tensors import mask_name, tensors
 from prep.training.transforms import Crop
 
-DepthAs: TypeAlias = Literal["stored", "metres"]
+type DepthAs = Literal["stored", "metres"]
 
 
 class Dataset(torch.utils.data.Dataset[dict[str, Any]]):

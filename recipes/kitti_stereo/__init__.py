@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from prep import fields
 from prep.errors import PrepError
-from prep.fields import Sample
+from prep.fields import Array, Sample
 from prep.formats import images
 from prep.geometry import matching
 from prep.geometry.curves import Depth
@@ -91,7 +91,7 @@ class KittiStereo(Recipe):
 
     def convert(self, files: Files) -> Sample:
         left, right = (files.read(role, images.rgb) for role in self.needs)
-        pair, size, sample = PAIRS[self.cameras], size_of(left), Sample()
+        pair, size, sample = PAIRS[self.cameras], size_of(left), dict[str, Array]()
         if files.data == "extract":
             rig, lenses = files.read("calibration", lambda data: unrectified_rig(data, pair, size))
             left, right = undistorted(left, rig.left, lenses[0]), undistorted(right, rig.right, lenses[1])

@@ -170,9 +170,11 @@ def test_slurm(run, raw, tmp_path):
     assert process.returncode == 0, errors
     assert prep.Manifest.load("manifests/far.json").summary == run().manifest.summary
     script = Path("job.sh").read_text()
-    assert "#SBATCH -p short" in script and "tls://127.0.0.1:" in script and "--tls-key" in script
+    assert (
+        "#SBATCH -p short" in script and "tls://127.0.0.1:" in script and f"--tls-key {tmp_path}/.prep-keys-" in script
+    )
     until(lambda: not alive(job), 30)
-    assert not list(Path().glob(".dask-jobqueue*"))
+    assert not list(Path().glob(".prep-keys-*"))
 
     (tmp_path / "bin/sbatch").write_text("#!/bin/bash\necho 'invalid partition' >&2; exit 1\n")
     toy.write(raw, "e")

@@ -238,8 +238,9 @@ def test_a_run_that_dies_while_it_changes_a_finished_store_mixes_nothing(run, up
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_store_opens_while_its_records_are_half_replaced(uploaded, monkeypatch):
-    adopt = RemoteFolder.adopt
+def test_a_store_opens_while_its_records_are_half_replaced(run, upload, monkeypatch):
+    run()
+    uploaded, adopt = upload(), RemoteFolder.adopt
 
     def dying(folder, name, other):
         if name == "_prep/files.json":

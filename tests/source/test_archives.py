@@ -6,11 +6,11 @@ import lzma
 import os
 import shutil
 import struct
-import sys
 import tarfile
 import threading
 import zipfile
 import zlib
+from compression import zstd
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,8 +23,6 @@ from prep import demo
 from prep.source import Source
 from prep.source.scratch import Scratch
 from tests import toy
-
-zstd = pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def files_in(folder):

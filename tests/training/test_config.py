@@ -1,6 +1,5 @@
 """Configuration files: a curriculum's, and that of --slurm."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -130,7 +129,6 @@ def test_one_text_in_place_of_a_list_stays_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     with pytest.raises(PrepError, match="invalid partition"):
         submit(job_script_prologue='"module load gcc"', job_extra_directives='"--qos=a"', job_directives_skip='"--mem"')
-    gc.collect()  # The cluster's temporary keys delete themselves, which fails once this folder has gone.
     script = Path("job.sh").read_text()
     assert {"module load gcc", "#SBATCH --qos=a", "#SBATCH -n 1"} <= set(script.splitlines()) and "--mem=" not in script
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from prep.passes.convert.task import ConvertJob
 from prep.passes.receipts import Receipts
@@ -12,7 +11,7 @@ from prep.schema.layout import Layout
 from prep.store.receipt import Receipt
 from prep.store.tables import with_status
 
-Members: TypeAlias = dict[int, Item]
+type Members = dict[int, Item]
 
 
 @dataclass

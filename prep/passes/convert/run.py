@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 import msgspec
 
@@ -32,8 +32,8 @@ from prep.source import Source
 from prep.source.scratch import Scratch
 from prep.store.reader import BUILDING
 
-Named: TypeAlias = Location | type[Recipe]
-Raw: TypeAlias = Location | Sequence[Location] | None
+type Named = Location | type[Recipe]
+type Raw = Location | Sequence[Location] | None
 
 
 def _check_numbers(limit: int | None, max_side: int | None, max_rejected: float) -> None:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from prep.store.metadata import RECORDS
 from prep.usercode import Failures
 
 PICKLE = f"{RECORDS}/pass.pickle"
-Reader: TypeAlias = Callable[[], tuple[dict[str, Any], Size | None]]
+type Reader = Callable[[], tuple[dict[str, Any], Size | None]]
 """Gives what a pass gets of one sample, and the size of that sample's pixel grid."""
 _MOST_PIXELS = 32e6
 _lock = threading.Lock()
