@@ -74,6 +74,9 @@ def connect(options: ClusterOptions, workers: int, say: Callable[[str], None]) -
     """A client whose cluster has a worker. `workers` is the size of a local cluster, unless the user chose one."""
     from distributed import Client
 
+    from prep.cluster.tls import isolate_connections
+
+    isolate_connections()
     with ExitStack() as stack:
         if options.scheduler:
             client = _existing(os.fspath(options.scheduler))

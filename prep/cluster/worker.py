@@ -12,6 +12,7 @@ from distributed import get_worker
 from distributed.metrics import context_meter
 
 from prep.cluster.progress import Timings
+from prep.cluster.tls import isolate_connections
 from prep.errors import PrepError
 from prep.locations import is_url, remote
 
@@ -32,6 +33,7 @@ def check_visible(places: Sequence[str]) -> None:
 
 def perform(task: bytes, job: bytes, topic: str, number: int) -> Any:
     cv2.setNumThreads(1)
+    isolate_connections()
     worker, reported = get_worker(), time.monotonic()
 
     def report(done: int) -> None:
