@@ -20,6 +20,7 @@ import subprocess
 import sys
 import threading
 import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
@@ -106,6 +107,8 @@ def _serve():
         with contextlib.suppress(ImportError):
             import_module(name)
     gc.freeze()
+    # Arrow's allocator has started a thread, and takes care of it in a fork.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")
     gc.set_threshold(20_000)
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -130,7 +133,7 @@ def _serve():
 
 def _fork_helper(path, command, passed, spawn=multiprocessing.util.spawnv_passfds):
     """In place of `python -c CODE`, by which multiprocessing starts its fork server and its resource tracker."""
-    if command[-2] != "-c" or threading.active_count() > 1:
+    if "-c" not in command or threading.active_count() > 1:
         return spawn(path, command, passed)
     if pid := os.fork():
         return pid
@@ -139,7 +142,9 @@ def _fork_helper(path, command, passed, spawn=multiprocessing.util.spawnv_passfd
         nothing = os.open(os.devnull, os.O_RDWR)
         for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, nothing, *passed}:
             os.dup2(nothing, descriptor, inheritable=False)
-        exec(command[-1], {})
+        code, *arguments = command[command.index("-c") + 1 :]
+        sys.argv = ["-c", *arguments]
+        exec(code, {})
     finally:
         os._exit(0)
 

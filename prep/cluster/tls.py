@@ -21,4 +21,4 @@ def isolate_connections() -> None:
         with suppress(ssl.SSLError):  # Python has no call for this, but does it when it refuses a cipher
             context.set_ciphers("no-such-cipher")
 
-    SSLIOStream.close_fd = close_fd  # type: ignore[method-assign]
+    SSLIOStream.close_fd = close_fd  # type: ignore[method-assign,assignment]
