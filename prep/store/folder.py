@@ -230,6 +230,12 @@ class RemoteFolder(Folder):
     def ranges(self, name: str) -> Iterator[Callable[[int, int], bytes]]:
         yield lambda offset, length: read_range(f"{self.location}/{name}", offset, length)
 
+    def read(self, name: str) -> bytes:
+        """Read in one request. s3fs would ask for the size first, to cut a large file into parts."""
+        with remote(self.location) as (filesystem, path):
+            whole = {"max_concurrency": 1} if hasattr(filesystem, "call_s3") else {}
+            return bytes(filesystem.cat_file(f"{path}/{name}", **whole))
+
     def status(self, name: str) -> tuple[int, object]:
         with remote(self.location) as (filesystem, path):
             entry = filesystem.info(f"{path}/{name}")

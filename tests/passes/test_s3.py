@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -178,6 +179,16 @@ def test_of_two_runs_that_start_together_one_gets_the_lease(in_process, monkeypa
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(attempt, "12")) == ["refused", "won"]
     assert not Folder.at(place).sizes()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_whole_file_takes_one_request(in_process):
+    in_process.pipe({"depth/small/full": b"data", "depth/small/empty": b""})
+    folder, call = Folder.at("s3://depth/small"), s3fs.S3FileSystem._call_s3
+    with mock.patch.object(s3fs.S3FileSystem, "_call_s3", autospec=True, side_effect=call) as calls:
+        assert (folder.read("full"), folder.read("empty"), calls.call_count) == (b"data", b"", 2)
+    with pytest.raises(FileNotFoundError):
+        folder.read("missing")
 
 
 @pytest.fixture
