@@ -1,6 +1,8 @@
 """Staged training over many stores, in an order that depends only on the seed."""
 
+import multiprocessing
 import os
+import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, make_dataclass
@@ -51,6 +53,11 @@ def _as_saved(label: str, record: msgspec.Struct, **changes: object) -> object:
     """Copies a record into a class named `label`. Saved states hash its repr, so the labels must never change."""
     values = msgspec.structs.asdict(record) | changes
     return make_dataclass(label, values)(**values)
+
+
+def _start_method() -> str | None:
+    """Fork on Linux, unless the program spawns. Under Python's fork server, each worker would import torch again."""
+    return "fork" if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn" else None
 
 
 class Curriculum:
@@ -109,7 +116,7 @@ class Curriculum:
             collate_fn=_unchanged,
             num_workers=self._workers,
             pin_memory=self._pin_memory,
-            multiprocessing_context=self._start_method if self._workers else None,
+            multiprocessing_context=(self._start_method or _start_method()) if self._workers else None,
             generator=torch.Generator(),  # or it would draw from the model's, and a resumed run would differ
         )
         for batch in loader:

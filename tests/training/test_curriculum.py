@@ -167,6 +167,14 @@ def test_global_batches_depend_on_the_seed_alone(make):
         make(rank=0, world_size=5)[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_workers_are_forked_so_that_a_script_needs_no_main_guard(make, monkeypatch):
+    monkeypatch.setattr(
+        "prep.training.curriculum._Batches.__getitem__", lambda _, step: {"step": step, "by": os.getpid()}
+    )
+    assert next(iter(make(workers=1)))["by"] != os.getpid()
+
+
 def test_resuming_is_exact_although_a_spawned_worker_reads_ahead(make):
     first, second = make(workers=1, start_method="spawn"), make()
     batches = list(islice(first, 3))
