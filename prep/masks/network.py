@@ -22,10 +22,7 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _cpu_has(feature: str) -> bool:
-    """Tells whether the processor has a feature. Older releases of torch have only private calls for that."""
-    if hasattr(torch.cpu, "get_capabilities"):
-        return bool(torch.cpu.get_capabilities().get(feature))
-    return bool(getattr(torch.cpu, f"_is_{feature}_supported")())
+    return bool(torch.cpu.get_capabilities().get(feature))
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
