@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from prep.store.documents import text
 from prep.store.folder import Folder
 from prep.store.metadata import ROOT
 
@@ -21,10 +22,6 @@ def _users(name: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if (name, key) != (ROOT, "prep")}
 
 
-def _text(document: Any) -> bytes:
-    return json.dumps(document, indent=2).encode()  # as zarr-python writes it
-
-
 def removed(name: str, data: bytes) -> bytes:
     """A metadata file as it was before the user added attributes."""
     try:
@@ -34,7 +31,7 @@ def removed(name: str, data: bytes) -> bytes:
         return data
     for found, key in added:
         del found[key]
-    return _text(document) if added else data
+    return text(document) if added else data
 
 
 def carried(old: Folder, files: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -49,4 +46,4 @@ def carried(old: Folder, files: Mapping[str, bytes]) -> dict[str, bytes]:
     for name, document in documents.items():
         for node, found in _nodes(name, document):
             found.update(added.get(node, {}))
-    return {name: _text(document) for name, document in documents.items()}
+    return {name: text(document) for name, document in documents.items()}

@@ -1,8 +1,7 @@
 """Everything in a store but its shards: the Zarr metadata, and the small arrays that list its samples."""
 
 import json
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +16,12 @@ from prep.schema import manifest, migration
 from prep.schema.layout import Layout
 from prep.schema.records import to_json
 from prep.schema.store import FORMAT, Attributes, Unfinished
-from prep.store import shards
+from prep.store import documents
 from prep.store.folder import Fingerprint, Folder, fingerprint
 
 ROOT = "zarr.json"
 RECORDS = "_prep"
 MANIFEST = f"{RECORDS}/manifest.json"
-_CRC: dict[str, Any] = {"name": "crc32c"}
-_KEYS: Any = {"name": "default", "configuration": {"separator": "."}}
 
 
 @dataclass(frozen=True)
@@ -52,50 +49,30 @@ def _dimensions(field: Field) -> list[str]:
 
 def files(attributes: Attributes | Unfinished, index: Index | None = None) -> dict[str, bytes]:
     """The metadata files of a store, by name. Without an index, there is only the root."""
-    import zarr
-
-    written: dict[str, Any] = {}
-    record = to_json(attributes) | {"format": FORMAT, "finished": isinstance(attributes, Attributes)}
-    group = zarr.create_group(
-        zarr.storage.MemoryStore(written), attributes={"prep": record | {"checksum": _checksum(record)}}
-    )
+    arrays, written = {}, {}
     if attributes.layout and index:
-        _add_arrays(group, attributes.layout, index)
-        # Without this, xarray warns on opening, and zarr-python on seeing the folder of records.
-        with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):
-            zarr.consolidate_metadata(group.store)
-    return {name: buffer.to_bytes() for name, buffer in written.items()}
+        lists = {"id": index.ids, "split": index.splits, "ok": index.ok, **index.labels}
+        for name, values in (lists | {f"{name}_shape": shapes for name, shapes in index.shapes.items()}).items():
+            arrays[name], written[_only_chunk(name, values.ndim)] = documents.listing(values)
+        arrays |= _fields(attributes.layout, index)
+    record = to_json(attributes) | {"format": FORMAT, "finished": isinstance(attributes, Attributes)}
+    root = documents.group({"prep": record | {"checksum": _checksum(record)}}, arrays)
+    nodes = {ROOT: root} | {f"{name}/{ROOT}": array for name, array in arrays.items()}
+    return {name: documents.text(node) for name, node in nodes.items()} | written
 
 
-def _add_arrays(group: Any, layout: Layout, index: Index) -> None:
-    lists = {"id": index.ids, "split": index.splits, "ok": index.ok, **index.labels}
-    for name, values in (lists | {f"{name}_shape": shapes for name, shapes in index.shapes.items()}).items():
-        group.create_array(
-            name,
-            data=values,
-            chunks=values.shape,
-            compressors=[{"name": "zstd", "configuration": {"level": 1, "checksum": False}}, _CRC],
-            chunk_key_encoding=_KEYS,
-            dimension_names=["sample", *(f"axes{size}" for size in values.shape[1:])],
-            config={"write_empty_chunks": True},
-        )
+def _only_chunk(name: str, axes: int) -> str:
+    return f"{name}/c" + ".0" * axes
+
+
+def _fields(layout: Layout, index: Index) -> Iterator[tuple[str, documents.Document]]:
     largest = {name: shapes.max(axis=0).clip(1).tolist() for name, shapes in index.shapes.items()}
     frames = [shape[:2] for name, shape in largest.items() if layout.grids[name].field.per_pixel]
     for name, shape in largest.items():
         grid = layout.grids[name]
         if grid.field.per_pixel:
             shape[:2] = np.max(frames, axis=0).tolist()
-        group.create_array(
-            name,
-            shape=(len(index.ok), *shape),
-            dtype=grid.dtype,
-            chunks=(1, *grid.chunk),
-            shards=(grid.rows, *grid.room),
-            compressors=[shards.codec(grid), _CRC],
-            fill_value=grid.fill,
-            chunk_key_encoding=_KEYS,
-            dimension_names=_dimensions(grid.field),
-        )
+        yield name, documents.sharded(grid, (len(index.ok), *shape), _dimensions(grid.field))
 
 
 def read_attributes(folder: Folder) -> Attributes | Unfinished | None:
@@ -133,23 +110,16 @@ def read_summary(folder: Folder) -> manifest.Summary:
 
 def read_index(folder: Folder, attributes: Attributes, listed: Mapping[str, Fingerprint]) -> Index:
     """The small arrays. Those that `listed` names must match it, or a half-copied store could mix two versions."""
-    import zarr
-    from zarr.core.buffer.cpu import Buffer
 
     def array(name: str, axes: int) -> Array:
-        # Read here and not by zarr-python, which would take a missing chunk for fill values.
-        chunk = "c" + ".0" * axes
         try:
-            found: Any = {key: Buffer.from_bytes(folder.read(f"{name}/{key}")) for key in (ROOT, chunk)}
+            document, chunk = folder.read(f"{name}/{ROOT}"), folder.read(_only_chunk(name, axes))
         except FileNotFoundError as error:
             raise DamagedStore(f"{folder.location} has lost a file of its array `{name}`.") from error
         try:
-            if (expected := listed.get(f"{name}/{chunk}")) and expected != fingerprint(found[chunk].to_bytes()):
+            if (expected := listed.get(_only_chunk(name, axes))) and expected != fingerprint(chunk):
                 raise ValueError("it is not the one that was written")
-            values = zarr.open_array(zarr.storage.MemoryStore(found), zarr_format=3, mode="r")
-            if values.shape != values.chunks:
-                raise ValueError("its shape has been changed")
-            return np.asarray(values[...])
+            return documents.listed(json.loads(document), chunk)
         except Exception as error:
             raise DamagedStore(f"{folder.location} has a damaged array `{name}`: {error}") from error
 

@@ -27,7 +27,7 @@ def codec(grid: Grid) -> dict[str, Any]:
     if grid.field.codec == "zstd":
         return {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}
     blosc = {"cname": "lz4", "clevel": _LZ4_LEVEL, "shuffle": grid.field.codec, "blocksize": 0}
-    return {"name": "blosc", "configuration": blosc | {"typesize": grid.dtype.itemsize}}
+    return {"name": "blosc", "configuration": {"typesize": grid.dtype.itemsize} | blosc}
 
 
 def _compress(grid: Grid, chunk: Array) -> bytes:
