@@ -61,7 +61,7 @@ workers, owner, *sys.path[:] = sys.argv[1:]
 # It is idle most of the time, and Dask's watch over its own event loops would take 4% of a core.
 calm = {"tick.interval": "500ms", "system-monitor.interval": "10s", "system-monitor.gil.enabled": False}
 dask.config.set({f"distributed.admin.{key}": value for key, value in calm.items()})
-with warming_up(True), local_cluster(int(workers)) as cluster:
+with warming_up(), local_cluster(int(workers)) as cluster:
     print(cluster.scheduler_address, flush=True)
     psutil.Process(int(owner)).wait()
 """

@@ -4,6 +4,7 @@ import inspect
 import signal
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -45,9 +46,9 @@ def _cluster(
     """The options of every command that runs tasks, as a signature for Typer."""
 
 
-def _signed(function: Any, parameters: Iterable[Parameter]) -> Any:
+def _signed(function: Callable[..., None], parameters: Iterable[Parameter]) -> Callable[..., None]:
     named = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters if each.kind != Parameter.VAR_KEYWORD]
-    function.__signature__ = inspect.Signature(named)
+    function.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
     return function
 
@@ -60,17 +61,14 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
 
         local = not any(map(values.get, ("scheduler", "slurm", "dry_run", "remove"))) and values["workers"] != 0
         try:
-            with warming_up(local):
+            with warming_up() if local else nullcontext():
                 command(**values)
         except KeyboardInterrupt as stop:
             print("\nStopped. Finished work is kept: run the same command again to resume.", file=sys.stderr)
             raise typer.Exit(128 + (signal.SIGTERM if isinstance(stop, Stopped) else signal.SIGINT)) from None
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
-    signed: Callable[..., None] = _signed(
-        run, [p for f in (command, _cluster) for p in inspect.signature(f).parameters.values()]
-    )
-    return signed
+    return _signed(run, [p for f in (command, _cluster) for p in inspect.signature(f).parameters.values()])
 
 
 def with_options_of(owner: type, name: str, function: Callable[..., Any], fixed: Any = (), **settings: Any) -> Any:

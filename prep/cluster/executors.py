@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -78,21 +78,15 @@ class DaskExecutor(Executor):
 
     @contextmanager
     def sending(self, code: object) -> Iterator[None]:
-        module = sys.modules.get(module_of(code)) if usercode.is_users(code) else None
-        if not module:
+        with ExitStack() as stack:
+            if usercode.is_users(code) and (module := sys.modules.get(module_of(code))):
+                if helpers := usercode.digests(usercode.modules_of(code)):
+                    pool.ask(self._client, "prep.usercode:use", helpers)
+                # By value, since workers do not have the user's file. A library's function or module goes by its name.
+                if isinstance(code, type) or not is_installed(getattr(module, "__file__", None) or ""):
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
             yield
-            return
-        if helpers := usercode.digests(usercode.modules_of(code)):
-            pool.ask(self._client, "prep.usercode:use", helpers)
-        # By value, since workers do not have the user's file. A library's function or module goes by its name.
-        by_value = isinstance(code, type) or not is_installed(getattr(module, "__file__", None) or "")
-        if by_value:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            yield
-        finally:
-            if by_value:
-                cloudpickle.unregister_pickle_by_value(module)
 
     def options(self) -> dict[str, Any]:
         return {"scheduler": self._client.scheduler_info()["address"]}

@@ -63,14 +63,11 @@ def _spawning() -> Iterator[None]:
 
 
 @contextmanager
-def warming_up(local: bool) -> Iterator[None]:
+def warming_up() -> Iterator[None]:
     """Import the workers' libraries once, while the client plans, in a process that local workers are then forked from.
 
     Only for the command line: a program has one fork server, and a user's may need it for something else.
     """
-    if not local:
-        yield
-        return
     environment = WORKER_ENVIRONMENT | {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     with _restoring(*environment), starting():
         os.environ.update(environment)

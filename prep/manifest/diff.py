@@ -189,16 +189,14 @@ def _grouped(ids: pa.Array, fields: dict[str, Array], causes: dict[str, Array]) 
 
 
 def _committed(path: Path) -> Manifest:
-    def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    def read(name: str) -> bytes:
+        command = ["git", "cat-file", "--filters", f"HEAD:./{name}"]
         try:
-            return subprocess.run(["git", *arguments], cwd=path.parent, capture_output=True, check=False)
+            return subprocess.run(command, cwd=path.parent, capture_output=True, check=True).stdout
         except FileNotFoundError:
             raise PrepError(f"Cannot look for {path} in git: its folder, or git itself, is missing.") from None
-
-    def read(name: str) -> bytes:
-        if (result := git("cat-file", "--filters", f"HEAD:./{name}")).returncode:
-            raise FileNotFoundError(name)
-        return result.stdout
+        except subprocess.CalledProcessError:
+            raise FileNotFoundError(name) from None
 
     try:
         return Manifest.parse(read, path.name, compared_columns)

@@ -1,4 +1,4 @@
-"""Finding damage in a store, and leaks between splits."""
+"""Finding where a store departs from its manifest, and leaks between splits."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -7,61 +7,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.errors import DamagedStore
 from prep.manifest.record import Manifest
 from prep.places import Places
-from prep.schema.layout import Layout
-from prep.store import inventory, metadata, shards
-from prep.store.folder import Fingerprint, Folder
+from prep.store import metadata
 from prep.store.tables import column, field_names, with_status
 
 
 class Problem(NamedTuple):
     what: str
     ids: list[str]
-
-
-class Expected(NamedTuple):
-    """One sample's part of one shard file, by the store's index and its manifest."""
-
-    id: str
-    row: int
-    shape: list[int]
-    digest: int
-
-
-def check_file(folder: Folder, name: str, fingerprint: Fingerprint) -> str | None:
-    """What is wrong with a file, if anything."""
-    if inventory.matches(folder, name, fingerprint):
-        return None
-    if not folder.exists(name):
-        return f"{name} is missing"
-    size = folder.size(name)
-    return f"{name} has changed" if size == fingerprint.size else f"{name} has {size} bytes, not {fingerprint.size}"
-
-
-def samples_hit(folder: Folder, layout: Layout, field: str, expected: list[Expected]) -> list[str]:
-    """Those of a damaged shard's samples that no longer read as the manifest has them."""
-    reader, hit = shards.ArrayReader(folder, layout.grids[field]), []
-    for sample in expected:
-        try:
-            if shards.digest(reader.whole(sample.row, sample.shape)) != sample.digest:
-                hit.append(sample.id)
-        except DamagedStore:
-            hit.append(sample.id)
-    return hit
-
-
-def expected_in(
-    index: metadata.Index, digests: Mapping[str, int], layout: Layout, field: str, shard: int
-) -> list[Expected]:
-    rows = range(shard * layout.rows, min((shard + 1) * layout.rows, len(index.ok)))
-    shapes = index.shapes[field]
-    return [
-        Expected(index.ids[row], row, shapes[row].tolist(), digests.get(index.ids[row], 0))
-        for row in rows
-        if index.ok[row] and shapes[row].any()
-    ]
 
 
 def against_manifest(index: metadata.Index, receipts: list[pa.Table], manifest: Manifest) -> Iterator[Problem]:

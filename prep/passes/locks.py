@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import filelock
 
@@ -22,18 +22,12 @@ def _busy(store: str) -> PrepError:
     return PrepError(f"Another prep is working on {store}. Wait for it, or stop it.")
 
 
-@contextmanager
-def file_lock(store: str) -> Iterator[None]:
-    """The system releases it when its process dies."""
-    lock = filelock.FileLock(store + ".prep-lock")
+def file_lock(store: str) -> AbstractContextManager[object]:
+    """Take the lock until the context is left. The system releases it when its process dies."""
     try:
-        lock.acquire(blocking=False)
+        return filelock.FileLock(store + ".prep-lock").acquire(blocking=False)
     except filelock.Timeout:
         raise _busy(store) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def is_lease(name: str) -> bool:

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from prep import registry
 from prep.cluster import executors
@@ -16,26 +17,56 @@ from prep.manifest import changes, destination
 from prep.manifest import verify as checks
 from prep.manifest.diff import compare
 from prep.manifest.record import Manifest
-from prep.manifest.verify import Expected, Problem
+from prep.manifest.verify import Problem
 from prep.passes.receipts import Receipts, by_shard
 from prep.passes.results import Verdict
-from prep.schema.layout import Layout
+from prep.schema.layout import Grid
 from prep.store import foreign, inventory, memo, metadata
 from prep.store.folder import Fingerprint, Folder
 from prep.store.reader import finished
 from prep.store.receipt import Receipt
+from prep.store.shards import ArrayReader, digest
 from prep.store.tables import with_status
 
 _TASK_BYTES, _TASK_FILES = 128e6, 200
 
 
+class _Expected(NamedTuple):
+    """One sample's part of one shard file, by the store's index and its manifest."""
+
+    id: str
+    row: int
+    shape: list[int]
+    digest: int
+
+
 def _check_files(job: tuple[Folder, dict[str, Fingerprint]], _: Report) -> dict[str, str]:
+    """What is wrong with each file that is not as it was written."""
     folder, files = job
-    return {name: fault for name in files if (fault := checks.check_file(folder, name, files[name]))}
+    faults = {}
+    for name, expected in files.items():
+        if inventory.matches(folder, name, expected):
+            continue
+        if not folder.exists(name):
+            faults[name] = f"{name} is missing"
+        elif (size := folder.size(name)) == expected.size:
+            faults[name] = f"{name} has changed"
+        else:
+            faults[name] = f"{name} has {size} bytes, not {expected.size}"
+    return faults
 
 
-def _samples_hit(job: tuple[Folder, Layout, str, list[Expected]], _: Report) -> list[str]:
-    return checks.samples_hit(*job)
+def _samples_hit(job: tuple[Folder, Grid, list[_Expected]], _: Report) -> list[str]:
+    """Those of a damaged shard's samples that no longer read as the manifest has them."""
+    folder, grid, expected = job
+    reader, hit = ArrayReader(folder, grid), []
+    for sample in expected:
+        try:
+            if digest(reader.whole(sample.row, sample.shape)) != sample.digest:
+                hit.append(sample.id)
+        except DamagedStore:
+            hit.append(sample.id)
+    return hit
 
 
 def _batches(files: dict[str, Fingerprint]) -> Iterator[dict[str, Fingerprint]]:
@@ -78,7 +109,7 @@ class _Inspection:
                 Problem(f"{n} was not written by prep", []) for n in strays if n.partition("/")[0] in arrays
             )
         path = manifest_path or destination.locate(None, place)
-        wanted = self.manifest and (manifest_path or os.path.isfile(path))
+        wanted = manifest_path or os.path.isfile(path)
         if self.manifest and wanted and (found := compare(Manifest.load(path), self.manifest)):
             head = f"differs from {path} (if that is another store's manifest, give --manifest):"
             self.problems.append(Problem("\n    ".join([head, *changes.lines(found)]), found.ids()))
@@ -102,19 +133,22 @@ class _Inspection:
         ids = dict(zip(jobs, hit, strict=True))
         self.problems += (Problem(fault, ids.get(name, [])) for name, fault in faults.items())
 
-    def _damaged_shards(
-        self, faults: dict[str, str]
-    ) -> Iterator[tuple[str, tuple[Folder, Layout, str, list[Expected]]]]:
+    def _damaged_shards(self, faults: dict[str, str]) -> Iterator[tuple[str, tuple[Folder, Grid, list[_Expected]]]]:
         if not faults or not self._index or not self.manifest:
             return
-        held = with_status(self.manifest.table, "ok")
-        for field in self._index.shapes:
-            shards = {self._layout.grids[field].file(shard): shard for shard, _ in Receipt.among(self.files)}
-            if damaged := faults.keys() & shards.keys():
+        index, held = self._index, with_status(self.manifest.table, "ok")
+        for field, shapes in index.shapes.items():
+            grid = self._layout.grids[field]
+            starts = {grid.file(shard): shard * grid.rows for shard, _ in Receipt.among(self.files)}
+            if damaged := faults.keys() & starts.keys():
                 digests = dict(zip(held["id"].to_pylist(), held[f"{field}_digest"].to_pylist(), strict=True))
                 for name in damaged:
-                    expected = checks.expected_in(self._index, digests, self._layout, field, shards[name])
-                    yield name, (self.folder, self._layout, field, expected)
+                    expected = [
+                        _Expected(index.ids[row], row, shapes[row].tolist(), digests.get(index.ids[row], 0))
+                        for row in range(starts[name], min(starts[name] + grid.rows, len(index.ok)))
+                        if index.ok[row] and shapes[row].any()
+                    ]
+                    yield name, (self.folder, grid, expected)
 
 
 def verify(
@@ -128,7 +162,7 @@ def verify(
 ) -> Verdict:
     """Check every byte of some stores, and look for leaks between their splits, as `prep verify` does."""
     options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress(quiet)
-    places: Sequence[str] = list(dict.fromkeys(map(registry.store_of, stores)))
+    places = list(dict.fromkeys(map(registry.store_of, stores)))
     if not places or (manifest and len(places) > 1):
         raise PrepError("Give one store or more, and with --manifest exactly one.")
     with stoppable():

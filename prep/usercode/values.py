@@ -97,6 +97,6 @@ class Digest(pickle.Pickler):
         used = {step.argval: value.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"}
         used |= inspect.getclosurevars(value).nonlocals
         # The user's program may have set these since it imported their modules.
-        names = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+        names = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_ATTR")
         settings = [vars(module).get(name) for module in filter(_is_users_module, used.values()) for name in names]
         return value.__code__, value.__defaults__, value.__kwdefaults__, used, settings

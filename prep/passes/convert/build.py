@@ -8,7 +8,7 @@ import math
 import pyarrow as pa
 
 from prep import kinds
-from prep.errors import PrepError, TooManyRejected
+from prep.errors import PrepError, TooManyRejected, refuse
 from prep.manifest.record import Manifest
 from prep.passes.assembly import Assembly
 from prep.passes.convert import guards, resume
@@ -26,6 +26,7 @@ from prep.schema.store import Attributes, BuildKey, Unfinished
 from prep.source.scratch import Scratch
 from prep.store import memo
 from prep.store.receipt import Receipt
+from prep.store.tables import with_status
 
 
 def _settings_keys(header: Header, plan: Plan) -> list[str]:
@@ -73,7 +74,7 @@ class Build:
         """Returns the store's manifest, and how many samples had to be converted."""
         runner, before, workspace = self._runner, self._runner.before, self._runner.workspace
         if before and not runner.overwrite:
-            guards.check_plan(runner.place, before, header, plan)
+            refuse(f"{runner.place} is finished", guards.plan_losses(before, header, plan))
         runner.destination.check(before, header, len(plan.items))
         settings, header = _settings_keys(header, plan), self._inherited(header)
         layout, work = self._resume(plan, settings)
@@ -90,7 +91,7 @@ class Build:
         assembly = Assembly(header, layout, key, receipts, labels, plan.skipped(), before)
         _check_rejected(assembly.manifest, self._max_rejected)
         if before and not runner.overwrite:
-            guards.check_result(runner.place, before, assembly.manifest)
+            refuse(f"{runner.place} is finished", guards.result_losses(before, assembly.manifest))
         if not runner.publish(assembly) and runner.finished:
             # These shards came out as the store has them, so the next run can leave them be.
             items = {item.id: item for item in plan.items} if new else {}
@@ -142,7 +143,8 @@ class Build:
         retry = runner.overwrite and not (runner.before and guards.moved(runner.before, plan))
 
         def reusable(among: Receipts, receipt: Receipt, members: resume.Members) -> bool:
-            if (reconverting and among is finished) or (retry and resume.has_rejected(receipt)):
+            # More memory or a newer decoder might cure a rejected sample.
+            if (reconverting and among is finished) or (retry and len(with_status(receipt.table, "rejected"))):
                 return False
             return self._unchanged(receipt, members) and among.is_whole(receipt, runner.overwrite)
 

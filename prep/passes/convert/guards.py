@@ -6,7 +6,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.errors import refuse
 from prep.fields import decoded_name
 from prep.manifest.record import Manifest
 from prep.passes.convert.plan import Plan
@@ -61,7 +60,8 @@ def moved(old: Manifest, plan: Plan) -> list[str]:
     return [item.id for item in plan.items if splits.get(item.id, item.split) != item.split]
 
 
-def _after_converting(old: Manifest, new: Manifest) -> Iterator[str]:
+def result_losses(old: Manifest, new: Manifest) -> Iterator[str]:
+    """The losses that show only after converting."""
     assert new.table is not None
     before, after = with_status(old.table, "ok"), _converted(new.table)
     places = pc.index_in(before["id"], value_set=after["id"].combine_chunks())
@@ -83,15 +83,10 @@ def is_displaced(derivation: Derivation, header: Header) -> bool:
     return any(decoded_name(field.name) in header.declared for field in derivation.writes)
 
 
-def check_plan(store: str, old: Manifest, header: Header, plan: Plan) -> None:
+def plan_losses(old: Manifest, header: Header, plan: Plan) -> Iterator[str]:
     was = old.summary
-    changes = list(losses(was.recipe, was.options, old.table, header, plan))
-    changes += [f"drop the derived `{key}`" for key, each in was.derived.items() if is_displaced(each, header)]
+    yield from losses(was.recipe, was.options, old.table, header, plan)
+    yield from (f"drop the derived `{key}`" for key, each in was.derived.items() if is_displaced(each, header))
     if was.recipe.name == plan.recipe.name and (ids := moved(old, plan)):
         origins = f"from {was.splits_from!r} to {plan.splits_from!r}"
-        changes.append(f"move {_some(ids)}, to another split, as the splits change {origins}")
-    refuse(f"{store} is finished", changes)
-
-
-def check_result(store: str, old: Manifest, new: Manifest) -> None:
-    refuse(f"{store} is finished", _after_converting(old, new))
+        yield f"move {_some(ids)}, to another split, as the splits change {origins}"

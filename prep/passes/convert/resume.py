@@ -9,7 +9,6 @@ from prep.passes.receipts import Receipts
 from prep.recipe import Item
 from prep.schema.layout import Layout
 from prep.store.receipt import Receipt
-from prep.store.tables import with_status
 
 type Members = dict[int, Item]
 
@@ -28,11 +27,6 @@ def same_types(receipts: Receipts, old: Layout, new: Layout) -> bool:
     """Whether the arrays of these shards are stored as the new layout would store them."""
     held = {name.partition("/")[0] for receipt in receipts.converted.values() for name in receipt.files}
     return all(name in new.grids and old.grids[name].is_stored_like(new.grids[name]) for name in held)
-
-
-def has_rejected(receipt: Receipt) -> bool:
-    """Whether a sample was rejected, which more memory or a newer decoder might cure."""
-    return bool(len(with_status(receipt.table, "rejected")))
 
 
 def assign(
@@ -59,8 +53,6 @@ def assign(
                     break
             else:
                 work.jobs.append(ConvertJob(shard, members))
-    free, new = (shard for shard in itertools.count() if shard not in taken), list(waiting.values())
-    work.jobs += (
-        ConvertJob(next(free), dict(enumerate(new[start : start + rows]))) for start in range(0, len(new), rows)
-    )
+    free = (shard for shard in itertools.count() if shard not in taken)
+    work.jobs += (ConvertJob(next(free), dict(enumerate(batch))) for batch in itertools.batched(waiting.values(), rows))
     return work
