@@ -2,7 +2,6 @@
 
 import io
 import struct
-from collections.abc import Callable
 from typing import IO
 
 import numpy as np
@@ -14,12 +13,11 @@ from prep.formats.checks import check_size, decoding
 
 _UNKNOWN_FLOW = 1e9  # Middlebury's mark
 _GRID_SIDE, _GRID_BYTES = 8192, 480_000_000
-_gunzip: Callable[[IO[bytes]], IO[bytes]] = igzip.open
 
 
 def _stream(data: bytes) -> IO[bytes]:
     """The bytes as a stream, gunzipped if they are gzip. The name cannot tell, as browsers gunzip without renaming."""
-    return _gunzip(io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
+    return igzip.open(io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
 
 
 def _exactly(data: bytes, shape: tuple[int, ...], dtype: str = "<f4", offset: int = 0) -> Array:

@@ -126,6 +126,5 @@ def ecef_pose(latitude: float, longitude: float, height: float, rotation: Array)
     local = np.array([[-so, -sa * co, ca * co], [co, -sa * so, ca * so], [0, ca, sa]])
     radius = _WGS84_RADIUS / math.sqrt(1 - _WGS84_ECCENTRICITY2 * sa * sa)
     across = (radius + height) * ca
-    return pose(
-        product(local, rotation), [across * co, across * so, (radius * (1 - _WGS84_ECCENTRICITY2) + height) * sa]
-    )
+    position = [across * co, across * so, (radius * (1 - _WGS84_ECCENTRICITY2) + height) * sa]
+    return pose(product(local, rotation), position)

@@ -40,9 +40,8 @@ class Curve:
         target = np.empty(values.shape, np.float32)
         flat, out = values.reshape(-1), target.reshape(-1)
         # A clip, or one division by a float32, comes out the same in float32 as by way of float64.
-        short = self.name == "none" or (
-            self.name == "linear" and not self.near and self.far == float(np.float32(self.far))
-        )
+        one_division = self.name == "linear" and not self.near and self.far == float(np.float32(self.far))
+        short = self.name == "none" or one_division
         precision = np.float32 if short and values.dtype == np.float32 else np.float64
         for start in range(0, flat.size, _BLOCK):
             block = out[start : start + _BLOCK]
@@ -99,8 +98,7 @@ def known(distance: Array, above: float = 0.0, below: float = math.inf) -> Array
     if distance.dtype != np.float32:
         return np.where(valid, distance, np.nan)
     # All bits set is a NaN, and setting them takes no branch, which scattered holes would make slow.
-    bits = (distance.view(np.int32) | (valid.view(np.int8) - 1)).view(np.float32)
-    return np.asarray(bits)
+    return np.asarray(distance.view(np.int32) | (valid.view(np.int8) - 1)).view(np.float32)
 
 
 RECIPE_SCALE = Curve()

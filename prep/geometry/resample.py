@@ -59,9 +59,8 @@ def sparse(array: Array, size: Size) -> Array:
     for top in range(0, height, band):
         y, x = np.nonzero(~np.isnan(array[top : top + band]))
         y += top
-        np.minimum.at(
-            best, cells[0][y] * size[1] + cells[1][x], (offsets[0][y] + offsets[1][x]) * flat.size + y * width + x
-        )
+        targets = cells[0][y] * size[1] + cells[1][x]
+        np.minimum.at(best, targets, (offsets[0][y] + offsets[1][x]) * flat.size + y * width + x)
     holes = np.isnan(out) & (best != none).reshape(size)
     out[holes] = flat[best.reshape(size)[holes] % flat.size]
     return out

@@ -85,9 +85,8 @@ class Kind:
         if not self.field.per_pixel:
             if self.is_list or (self.field.shape[:1] == ("n",) and not self.shapes):
                 return values, np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
-            return values, np.asarray(np.isfinite(values)) if values.dtype.kind == "f" and not any(
-                self.shapes
-            ) else None
+            can_have_holes = values.dtype.kind == "f" and not any(self.shapes)
+            return values, np.asarray(np.isfinite(values)) if can_have_holes else None
         if values.dtype.kind != "f":
             return values, None
         values = values.astype(np.float32, copy=False)

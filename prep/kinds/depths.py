@@ -71,9 +71,8 @@ class Ordinal(Kind):
     shapes, dtypes = (("y", "x"),), "f"
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if (photo := canvas.photo) is not None and not (
-            "pairs" in canvas.by_kind and canvas.by_kind.get(self.field.kind) is values
-        ):
+        drawn_as_pairs = "pairs" in canvas.by_kind and canvas.by_kind.get(self.field.kind) is values
+        if (photo := canvas.photo) is not None and not drawn_as_pairs:
             image = cv2.addWeighted(drawing.coloured(drawing.grown(values, 3), photo), 0.6, photo, 0.4, 0)
             yield Panel(self.name, f"{self.title} labels", image, ["nearer", "farther"])
 

@@ -30,10 +30,9 @@ class Frame:
 
     def kind(self, name: str) -> Kind:
         """An array's kind. One that a transform has added has none."""
-        field = self.fields.get(name)
-        return lookup.of(
-            field or Field("", "float32", ("y", "x") if np.shape(self.arrays[name])[:2] == self.size else ())
-        )
+        if name in self.fields:
+            return lookup.of(self.fields[name])
+        return lookup.of(Field("", "float32", ("y", "x") if np.shape(self.arrays[name])[:2] == self.size else ()))
 
     def of_kind(self, kind: str) -> Array | None:
         return next((array for name, array in self.arrays.items() if self.kind(name).field.kind == kind), None)

@@ -55,7 +55,7 @@ class _CancellableWriter(io.BufferedWriter):
         return super().write(data)
 
 
-class Scratch:
+class Scratch(contextlib.AbstractContextManager["Scratch"]):
     """A folder of one store's copies. Each is made when it is first read, and kept until `clear`."""
 
     def __init__(self, folder: Path, say: Callable[[str], None] = lambda _: None) -> None:
@@ -65,9 +65,6 @@ class Scratch:
         self._reserved, self._lock = 0, threading.Lock()
         self._cancelled = threading.Event()
         self._using: IO[bytes] | None = None
-
-    def __enter__(self) -> None:
-        pass
 
     def __exit__(self, *_: object) -> None:
         self._cancelled.set()
@@ -157,9 +154,8 @@ class Scratch:
         target = self.folder / f"{key}.copy"
         if target.exists():
             self._use()
-        copy = self._copies.setdefault(
-            key, ScratchCopy(str(target), shown, lambda: write(target), self.index.cache(key))
-        )
+        new = ScratchCopy(str(target), shown, lambda: write(target), self.index.cache(key))
+        copy = self._copies.setdefault(key, new)
         return File(file.name, copy.path, copy.size(), file.stamp, copy=copy)
 
     def _write_7z(self, target: Path, shown: str, stream: IO[bytes], budget: UnpackBudget) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from prep.locations import read_range
 
@@ -33,8 +33,7 @@ class ScratchCopy:
         if key not in self.cache:
             self.make()
             self.cache[key] = compute()
-        found: T = self.cache[key]
-        return found
+        return cast(T, self.cache[key])
 
     def size(self) -> int:
         return self.cached("size", lambda: os.path.getsize(self.path))

@@ -7,7 +7,7 @@ import unicodedata
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from prep.errors import Damaged, PrepError
 from prep.locations import Location, absolute, change_token, is_url, remote
@@ -99,9 +99,8 @@ class Source:
             self._walk(root, root.count("/"), frozenset())
         else:
             (folder, name), file = os.path.split(root), _loose("", root)
-            if self._is_plain(
-                file, detect.kind_of(file, name) if os.path.isfile(root) else None, root.count("/"), True
-            ):
+            kind = detect.kind_of(file, name) if os.path.isfile(root) else None
+            if self._is_plain(file, kind, root.count("/"), True):
                 self._loose[self._folder(folder, root.count("/"))].append(name)
 
     def _enter_remote(self, url: str) -> None:
@@ -208,8 +207,7 @@ class Source:
         """`function(self)`, computed once, for what a recipe's `scan` and `describe` both need. Do not modify it."""
         if function not in self._cache:
             self._cache[function] = function(self)
-        result: T = self._cache[function]
-        return result
+        return cast(T, self._cache[function])
 
     def _matching(self, folder: str, name: str, inside: bool) -> dict[str, File]:
         self._open_archives()

@@ -4,7 +4,6 @@ import socket
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO
 
 from prep.errors import PrepError
 from prep.store.folder import Folder
@@ -53,9 +52,6 @@ class Fenced(Folder):
         with self._folder.create(name) as append:
             yield append
             self.check()
-
-    def stream(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return self._folder.stream(name)
 
     def ranges(self, name: str) -> AbstractContextManager[Callable[[int, int], bytes]]:
         return self._folder.ranges(name)

@@ -1,5 +1,6 @@
 """The list of every file in a finished store, with its size and digest."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 
@@ -18,13 +19,11 @@ def to_bytes(files: Mapping[str, Fingerprint]) -> bytes:
 
 def read(folder: Folder) -> dict[str, Fingerprint]:
     """The inventory, which here lists itself too."""
-    try:
+    with contextlib.suppress(FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         data = folder.read(NAME)
         files = {name: Fingerprint(*found) for name, found in json.loads(data)["files"].items()}
         if to_bytes(files) == data:
             return files | {NAME: fingerprint(data)}
-    except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-        pass
     raise DamagedStore(f"{folder.location}/{NAME} is missing or damaged.")
 
 

@@ -37,12 +37,10 @@ def finished(location: Location) -> tuple[Folder, Attributes]:
         # Between the two renames of a swap, or after a run that died there, the store has its retiring name.
         for path in (real, real + RETIRING, real):
             candidate = LocalFolder(path)
-            try:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 candidate.pin()
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            folder = candidate
-            break
+                folder = candidate
+                break
     attributes = metadata.read_attributes(folder)
     if isinstance(attributes, Attributes):
         return folder, attributes

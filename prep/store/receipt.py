@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -79,7 +79,7 @@ class Receipt:
         return sorted((int(match[1]), match[2] or "") for match in map(_NAME.fullmatch, names) if match)
 
 
-class SampleWriter:
+class SampleWriter(AbstractContextManager["SampleWriter"]):
     """Writes samples into one shard of each of their fields. On leaving the context, the files are on disk."""
 
     def __init__(self, folder: Folder, layout: Layout, shard: int) -> None:
@@ -87,9 +87,6 @@ class SampleWriter:
         self._writers: dict[str, shards.ShardWriter] = {}
         self._open = ExitStack()
         self.files: dict[str, tuple[int, str]] = {}
-
-    def __enter__(self) -> "SampleWriter":
-        return self
 
     def __exit__(self, *failure: Any) -> None:
         if failure[0] is not None:

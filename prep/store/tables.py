@@ -69,9 +69,8 @@ def stacked(by_shard: Mapping[int, pa.Table], rows: int) -> pa.Table:
 def to_parquet(table: pa.Table, notes: Mapping[str, Any], **labels: str) -> bytes:
     table = table.replace_schema_metadata({"prep": json.dumps(notes, sort_keys=True), **labels})
     words = [name for name in ("scene", "split", "status", "reason", "roles", "reads") if name in table.column_names]
-    pq.write_table(
-        table, sink := pa.BufferOutputStream(), compression="zstd", use_dictionary=words, write_page_checksum=True
-    )
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", use_dictionary=words, write_page_checksum=True)
     return bytes(sink.getvalue())
 
 
