@@ -70,8 +70,8 @@ def declared(given: Iterable[Field], owner: str) -> tuple[Field, ...]:
             problem = f'its shape {field.shape} may hold only "y", "x", "n" and lengths'
         elif field.kind and field.has_stray_axes:
             problem = 'the shape of a map starts with "y", "x", and has any channels last'
-        elif not base.Kind.fits(field):
-            problem = f"{field.dtype} is no type of numbers"
+        elif not base.Kind.fits(field) or np.dtype(field.dtype).itemsize > 8:
+            problem = f"{field.dtype} is no type of numbers that a store can hold"
         else:
             found[field.name] = of(field).field
             continue

@@ -172,6 +172,7 @@ def test_scene_and_time_come_from_the_scan_and_stay_out_of_the_digest(run, monke
         (Field("a", "uint8", ("h", "w")), "shape"),
         (Field("a", "float32", (2, "y", "x"), kind="plain"), "channels last"),
         (Field("a", "str", ()), "no type of numbers"),
+        (Field("a", "longdouble", ()), "that a store can hold"),
     ],
 )
 def test_a_faulty_declaration_is_refused(field, message):
