@@ -43,8 +43,7 @@ def matmul(matrix: Array, vectors: Array) -> Array:
 
 
 def unit(vectors: Array) -> Array:
-    scaled: Array = vectors / np.sqrt(dot(vectors, vectors))
-    return scaled
+    return vectors / np.sqrt(dot(vectors, vectors))
 
 
 def constant(vector: Triple | Array) -> Array:
@@ -71,11 +70,6 @@ def quaternion(rotation: Array) -> Array:
     ]
     best = max(range(4), key=lambda k: products[k][k])
     return np.array([product / (2 * math.sqrt(products[best][best])) for product in products[best]])
-
-
-def cylinder(u: Array, v: Array) -> tuple[Array, Array]:
-    x = u * tan_ratio(u * u)
-    return x, v * np.sqrt(1 + x * x)
 
 
 @dataclass(frozen=True)

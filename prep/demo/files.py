@@ -27,10 +27,6 @@ def picture(image: Array, form: str = "JPEG", mode: str | None = None) -> bytes:
     return buffer.getvalue()
 
 
-def grey(image: Array) -> Array:
-    return np.asarray(Image.fromarray(image).convert("L"))
-
-
 def depth_png(metres: Array, steps: int, valid: Array) -> bytes:
     """A 16-bit PNG, with `steps` to the metre and zero for no measurement."""
     return png(np.where(valid & (metres * steps < 65535), np.rint(metres * steps), 0).astype(np.uint16))

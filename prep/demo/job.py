@@ -1,7 +1,7 @@
 """What a dataset's writer is asked for."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,6 @@ from prep.places import SPLITS
 def split_of(index: int) -> str:
     """The split of a scene. The first three cover the three splits, and a fifth of many are held out."""
     return {1: "val", 2: "test"}.get(index % 10, "train")
-
-
-def _numbered(pattern: str) -> Iterator[str]:
-    """`pattern` with 1, 2, 3 and so on, and with a second number, for those that take one, that cycles from 1 to 3."""
-    return (pattern.format(number, 1 + number % 3) for number in itertools.count(1))
 
 
 class Defaults(NamedTuple):
@@ -46,10 +41,11 @@ class Job:
     def random(self, *key: int | str) -> Random:
         return Random(self.name, self.seed, *key)
 
-    def scene_names(self, real: Iterable[str], pattern: str) -> Iterator[tuple[int, str]]:
-        """Each scene's index, and the next name that is in the index's split: a `real` one, or a numbered `pattern`."""
+    def scene_names(self, real: Iterable[str], numbered: Callable[[int], str]) -> Iterator[tuple[int, str]]:
+        """Each scene's index, and the next name in the index's split: a `real` one, or one `numbered` from 1."""
         split = registry.find(self.name).places.split
-        names = itertools.chain(real := list(real), (name for name in _numbered(pattern) if name not in real))
+        made_up = map(numbered, itertools.count(1))
+        names = itertools.chain(real := list(real), (name for name in made_up if name not in real))
         streams = dict(zip(SPLITS, itertools.tee(names, len(SPLITS)), strict=True))
         for index in range(self.scenes):
             yield index, next(name for name in streams[split_of(index)] if split(name) == split_of(index))

@@ -17,5 +17,4 @@ def has_depth(depth: Array) -> Array:
     valid[:, :-gap] &= depth[:, :-gap] < depth[:, gap:] + 0.25
     across = np.arange(width, dtype=np.float32) / width
     dull = fractal(across + depth, np.arange(height, dtype=np.float32)[:, None] / width, 0.004) > 1.25
-    kept: Array = valid & ~dull
-    return kept
+    return valid & ~dull

@@ -35,8 +35,7 @@ def hashed(a: Array, b: Array, seed: int = 0) -> Array:
     for factor in (0x7FEB352D, 0x846CA68B):
         h ^= h >> 15
         h *= factor
-    uniform: Array = (h >> 8).view(np.int32).astype(np.float32) / (1 << 24)
-    return uniform
+    return (h >> 8).view(np.int32).astype(np.float32) / (1 << 24)
 
 
 def white_noise(shape: tuple[int, ...], seed: int, top: int = 0) -> Array:

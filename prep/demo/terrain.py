@@ -9,7 +9,6 @@ from prep.demo.camera import Camera, Triple, constant, matmul, unit
 from prep.demo.noise import fractal, mix, ramp
 from prep.fields import Array
 
-COVER = ("grassland", "forest", "terrain_only rock", "glacier")
 VALLEY_FLOOR = 900.0
 """Metres above the sea."""
 STEPS = 256
@@ -42,7 +41,7 @@ class Terrain:
         )
 
     def cover(self, point: Array, normal: Array, footprint: Array) -> tuple[Array, Array]:
-        """The albedo, and the index into COVER."""
+        """The albedo, and the land cover: 0 for grassland, 1 for forest, 2 for bare rock and 3 for glacier."""
         x, y, z = point
         patches, grain = fractal(x, y + z, 11, footprint), fractal(y + z, x - z, 1.3, footprint)
         altitude, flatness = z + patches * 170, normal[2] + grain * 0.05

@@ -8,7 +8,7 @@ from prep.demo import files
 from prep.demo.camera import Camera, matmul
 from prep.demo.job import Defaults, Job
 from prep.demo.render import eight_bit, render
-from prep.demo.scenes import LIGHTS, garden
+from prep.demo.scenes import LIGHTS, Light, garden
 
 DEFAULTS = Defaults(scenes=3, frames=3, size=(192, 256))
 SCENES = ("0001", "0003", "0005", "0006", "0008")
@@ -18,6 +18,11 @@ CLASSES = {
 }  # fmt: skip
 SKY_CLASS = 223
 BASELINE = 0.03
+LIGHTING = LIGHTS | {
+    "overcast": Light((0.14, 0.14, 0.14), (0.8, 0.81, 0.83), (0.6, 0.63, 0.68), (0.8, 0.81, 0.83), 0.9),
+    "sunset": Light((0.8, 0.5, 0.25), (0.48, 0.43, 0.48), (0.3, 0.36, 0.6), (0.96, 0.7, 0.48), 0.1),
+    "twilight": Light((0.15, 0.12, 0.14), (0.36, 0.39, 0.55), (0.08, 0.12, 0.32), (0.5, 0.42, 0.52), 0.0),
+}
 
 
 def write(job: Job) -> None:
@@ -29,12 +34,12 @@ def write(job: Job) -> None:
     lens = Camera.centred(job.size, job.size[1])
     k = lens.intrinsics
     k[:2, 2] += 0.5  # EDEN's 320 and 240 are counted from the first pixel's corner
-    for index, name in job.scene_names(SCENES, "{:04}"):
+    for index, name in job.scene_names(SCENES, "{:04}".format):
         plan = garden(job.random(index))
         classes, numbers = plan.classes(CLASSES, SKY_CLASS)
-        lights = [list(LIGHTS)[(index + 3 * turn) % len(LIGHTS)] for turn in range(min(job.frames, 2))]
+        lights = [list(LIGHTING)[(index + 3 * turn) % len(LIGHTING)] for turn in range(min(job.frames, 2))]
         for turn, light in enumerate(lights):
-            scene = replace(plan, light=LIGHTS[light])
+            scene = replace(plan, light=LIGHTING[light])
             for number in range(1, len(range(turn, job.frames, 2)) + 1):
                 left, following = (lens.at(scene.pose(2 * turn + step / 8)) for step in (number, number + 1))
                 right, stem = left.shifted((BASELINE, 0, 0)), f"{name}/{light}/A_{number:04}"

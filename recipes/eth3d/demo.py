@@ -36,7 +36,7 @@ def write(job: Job) -> None:
     lens = Camera(job.size, focal, focal + 0.03, round(width * 0.502, 2), round(height * 0.498, 2), _thin_prism_fisheye)
     # COLMAP has the first pixel's centre at (0.5, 0.5).
     parameters = files.numbers([lens.fx, lens.fy, lens.cx + 0.5, lens.cy + 0.5, *DISTORTION])
-    for index, name in job.scene_names(SCENES, "site{}"):
+    for index, name in job.scene_names(SCENES, "site{}".format):
         scene, poses = (street, room, garden)[index % 3](job.random(index)), []
         for frame in range(job.frames):
             camera, image = lens.at(scene.pose(frame / 2)), f"dslr_images/DSC_{286 + frame:04}.JPG"

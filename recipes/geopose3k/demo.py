@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from prep.demo import files
-from prep.demo.camera import Camera, cos, cylinder, dot, focal_length, matmul, sin
+from prep.demo.camera import Camera, cos, dot, focal_length, matmul, sin, tan_ratio
 from prep.demo.job import Defaults, Job, split_of
 from prep.demo.render import eight_bit, render
 from prep.demo.scenes import Scene, mountains, terrain_only
@@ -15,8 +15,13 @@ from prep.fields import Array
 
 DEFAULTS = Defaults(scenes=8, frames=1, size=(192, 288))
 LAND_COVER = np.array([(0.72, 0.86, 0.41), (0.46, 0.86, 0.39), (0.94, 0.95, 0.78), (0.61, 0.85, 0.86), (0, 0, 0)])
-"""The colours of terrain.COVER, and then the sky's."""
+"""The colours of grassland, forest, bare rock and glacier, as `Terrain.cover` numbers them, and then the sky's."""
 SAMPLE_NAMES = ("{}", "eth_ch1_{}_01024", "flickr_sge_{}_grid_1_0.004_0.004.xml_1_1_1.1327")
+
+
+def _cylinder(u: Array, v: Array) -> tuple[Array, Array]:
+    x = u * tan_ratio(u * u)
+    return x, v * np.sqrt(1 + x * x)
 
 
 def _midsummer_sun(hour: int, latitude: float) -> Array:
@@ -66,7 +71,7 @@ def write(job: Job) -> None:
             extension = ("jpg", "jpeg", "jpg", "jpg", "png")[number % 5]
             job.write(f"{root}/{name}/photo.{extension}", (files.png if extension == "png" else files.picture)(photo))
 
-            panorama = Camera.centred((height * 3 // 4, width * 3 // 4), width * 0.75 / view, cylinder)
+            panorama = Camera.centred((height * 3 // 4, width * 3 // 4), width * 0.75 / view, _cylinder)
             panorama = replace(panorama, cy=panorama.cy + panorama.fy * pose.pitch).at(replace(pose, pitch=0, roll=0))
             _write_maps(job, f"{root}/{name}/cyl", scene, panorama, latitude)
             warped = render(scene, panorama, "photo")[0] * _within(panorama, camera)[..., None]

@@ -2,6 +2,9 @@
 
 import itertools
 
+import numpy as np
+from PIL import Image
+
 from prep.demo import files
 from prep.demo.job import Defaults, Job
 from prep.demo.scenes import street
@@ -27,7 +30,7 @@ def write(job: Job) -> None:
     for drive in start_drives(job, frames, cameras):
         for frame, camera in itertools.product(frames, cameras):
             photo, _ = drive.view(frame, camera)
-            image = files.grey(photo) if camera < 2 else photo
+            image = np.asarray(Image.fromarray(photo).convert("L")) if camera < 2 else photo
             job.write(f"{drive.folder}/image_0{camera}/data/{frame:010}.png", files.png(image))
     if job.varied:
         _write_stereo_2015(job)

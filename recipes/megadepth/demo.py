@@ -15,7 +15,7 @@ SCENES = ("0015", "0022", "0048", "0078", "0012")
 
 def write(job: Job) -> None:
     """Write photos and maps. Every fourth map is ordinal. The others have holes, and a unit of their scene's own."""
-    for index, name in job.scene_names(SCENES, "{:04}"):
+    for index, name in job.scene_names(SCENES, "{:04}".format):
         scene = street(job.random(index))
         scale = scene.random(0.9, 1.1)
         for frame in range(job.frames):

@@ -23,7 +23,7 @@ def _occluded(flow: Array, expected: Array, found: Array) -> Array:
 
 
 def write(job: Job) -> None:
-    for index, name in job.scene_names(SCENES, "shot{}"):
+    for index, name in job.scene_names(SCENES, "shot{}".format):
         scene = (street, garden, room)[index % 3](job.random(index))
         lens = Camera.centred(job.size, round(job.size[1] * scene.random(0.56, 0.8), 2))
         before: tuple[Camera, Array] | None = None

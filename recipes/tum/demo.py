@@ -32,7 +32,7 @@ def _undistorted(coefficients: tuple[float, ...], x: Array, y: Array) -> tuple[A
 
 def write(job: Job) -> None:
     real = (f"rgbd_dataset_freiburg{sequence}" for sequence in SEQUENCES)
-    for index, name in job.scene_names(real, "rgbd_dataset_freiburg{1}_room{0}"):
+    for index, name in job.scene_names(real, lambda number: f"rgbd_dataset_freiburg{1 + number % 3}_room{number}"):
         (fx, fy, cx, cy), distortion = CAMERAS[name.split("_")[2]]
         lens = Camera(kinect.SIZE, fx, fy, cx, cy, partial(_undistorted, distortion) if any(distortion) else None)
         scene, epoch = room(job.random(index)), 1341840000 + 1000 * index
