@@ -65,9 +65,8 @@ class Scorer:
         # A shift belongs to the kind of depth that was predicted, so the fit is made there.
         predicted = self.protocol.aligned(predicted, true / stretch, source) * stretch
         raised = int(np.count_nonzero(predicted < FLOOR))
-        return Score(
-            size, given, metrics.sums(predicted.clip(FLOOR, self.protocol.max_depth), true, EDGES), whdr, raised
-        )
+        sums = metrics.sums(predicted.clip(FLOOR, self.protocol.max_depth), true, EDGES)
+        return Score(size, given, sums, whdr, raised)
 
     def _valid(self, sample: dict[str, Array]) -> Array:
         assert self.store.depth

@@ -11,23 +11,20 @@ from prep.recipe import PublishedProtocol
 from prep.store.reader import Store
 
 
-def _ids(lines: list[str]) -> list[str]:
-    """The ids that lines name, as they stand or in the syntax of a built-in dataset's test lists.
+def _read(file: Location) -> list[str]:
+    """The ids that a file's lines name, as they stand or in the syntax of a built-in dataset's test lists.
 
     That syntax is read for any store, since a user's recipe for the same dataset may have the same ids.
     """
-    for benchmark in benchmarks().values():
-        lines = list(filter(None, map(benchmark.id_of_line or str, lines)))
-    return lines
-
-
-def _read(file: Location) -> list[str]:
     try:
-        return _ids(text.names(file))
+        lines = text.names(file)
     except OSError as error:
         raise PrepError(f"Cannot read --ids {file}: {error.strerror or error}.") from None
     except Damaged as error:
         raise PrepError(f"Cannot use --ids {file}: {error}.") from None
+    for benchmark in benchmarks().values():
+        lines = list(filter(None, map(benchmark.id_of_line or str, lines)))
+    return lines
 
 
 def listed_ids(store: Store, ids: Location | Sequence[str], published: PublishedProtocol | None) -> list[str]:

@@ -153,6 +153,5 @@ def evaluate(
             f"None of the {len(chosen):,} chosen samples of {store.location} has F and {MIN_MATCHES} matches to "
             "estimate it from. Choose another --split, or build the store with its calibration and more --keypoints."
         )
-    return StereoReport(
-        {method: np.array(scores) for method, scores in rows.items()}, np.array(etr), len(chosen) - len(etr)
-    )
+    scores = {method: np.array(table) for method, table in rows.items()}
+    return StereoReport(scores, np.array(etr), len(chosen) - len(etr))

@@ -15,8 +15,8 @@ from prep.errors import PrepError
 from prep.masks import labelled, network, quality, weights
 from prep.masks.augment import SIDE, Augmenter
 from prep.masks.backbone import fetch_backbone
-from prep.masks.labelled import LabelledPhoto
 from prep.masks.predict import Predictor, checked_device
+from prep.store.folder import LocalFolder
 
 STEPS = 1200
 _BATCH = 16
@@ -108,12 +108,9 @@ def _save(head: network.Head, classes: Sequence[str], out: Path) -> None:
     }
     # One key, since safetensors writes several in no fixed order and the digest would vary.
     data = safetensors.torch.save(tensors, {weights.HEAD_KEY: json.dumps({"classes": list(classes)})})
-    partial = out.with_name(out.name + ".partial")
     try:
-        partial.write_bytes(data)
-        partial.replace(out)
+        LocalFolder(str(out.parent)).write(out.name, data)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise PrepError(f"Cannot write {out}: {error.strerror}. Choose another place for the head.") from None
 
 
@@ -131,7 +128,7 @@ def fit(
         raise PrepError(f"--steps must be at least 1 and --seed at least 0, not {steps} and {seed}.")
     processor = checked_device(device)
     classes = labelled.class_names(folder)
-    photos: list[LabelledPhoto] = labelled.read(folder / "train", len(classes))
+    photos = labelled.read(folder / "train", len(classes))
     photos += labelled.read(folder / "extra", len(classes), optional=True)
     val = labelled.read(folder / "val", len(classes), optional=True)
     if all((photo.labels == labelled.UNLABELLED).all() for photo in photos):

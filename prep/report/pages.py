@@ -34,9 +34,8 @@ def _card(store: Store, id: str, warning: str) -> str:
         sample = pictures.load(store, id)
     except DamagedStore as error:
         return markup.card(id, "", str(error), "")
-    return markup.card(
-        id, _details(store, id), warning, markup.gallery(pictures.panels(store, sample, pictures.span((store, sample))))
-    )
+    panels = pictures.panels(store, sample, pictures.span((store, sample)))
+    return markup.card(id, _details(store, id), warning, markup.gallery(panels))
 
 
 def check_ids(store: Store, ids: Sequence[str]) -> None:
@@ -89,9 +88,8 @@ def _changed(stores: Sequence[Store], id: str, fields: list[str], causes: list[s
             if name in sample and sample[name].size <= 16
         )
         rows += [markup.text("h4", label), markup.gallery(drawn), *(markup.text("pre", line) for line in numbers)]
-    return markup.card(
-        id, _details(stores[1], id), f"{', '.join(fields)} changed: {' or '.join(causes)}", "".join(rows)
-    )
+    warning = f"{', '.join(fields)} changed: {' or '.join(causes)}"
+    return markup.card(id, _details(stores[1], id), warning, "".join(rows))
 
 
 def diff(path: Path, difference: Difference, stores: Sequence[Store]) -> None:

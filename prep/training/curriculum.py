@@ -45,10 +45,6 @@ def _rank_and_world_size() -> tuple[int, int]:
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
-def _unchanged(batch: Any) -> Any:
-    return batch
-
-
 def _as_saved(label: str, record: msgspec.Struct, **changes: object) -> object:
     """Copies a record into a class named `label`. Saved states hash its repr, so the labels must never change."""
     values = msgspec.structs.asdict(record) | changes
@@ -113,7 +109,7 @@ class Curriculum:
             self._batches(),
             batch_size=None,
             sampler=range(self.step, len(self)),
-            collate_fn=_unchanged,
+            collate_fn=dict,  # each item is a finished batch
             num_workers=self._workers,
             pin_memory=self._pin_memory,
             multiprocessing_context=(self._start_method or _start_method()) if self._workers else None,

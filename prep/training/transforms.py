@@ -1,6 +1,5 @@
 """Resize, crop and flip. Each moves all the fields of a frame together, or refuses."""
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ def _size(size: int | Sequence[int]) -> Size:
     sides = list(size) if isinstance(size, Sequence) else [size, size]
     if len(sides) != 2 or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise PrepError(f"`size` is a whole number of pixels, or a height and a width, not {size!r}.")
-    return operator.index(sides[0]), operator.index(sides[1])
+    return int(sides[0]), int(sides[1])
 
 
 class Resize:
