@@ -28,7 +28,7 @@ from importlib import import_module
 import cloudpickle
 
 LIBRARIES = (
-    *("cv2", "filelock", "fsspec", "imagecodecs", "msgspec", "pandas", "pyarrow.parquet", "zarr"),
+    *("cv2", "filelock", "fsspec", "imagecodecs", "msgspec", "numcodecs", "pandas", "pyarrow.parquet"),
     *("distributed.http.scheduler.prometheus", "distributed.http.worker.prometheus"),
     *("rich.progress", "typer._adapters"),
 )

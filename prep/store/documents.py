@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numcodecs
 import numpy as np
 
 from prep.fields import Array
@@ -22,7 +21,7 @@ def text(document: Document) -> bytes:
 
 
 def group(attributes: Document, arrays: Mapping[str, Document]) -> Document:
-    """It repeats the arrays' metadata. Without that, xarray warns, and so does zarr-python of the folder of records."""
+    """The root's metadata, which repeats that of the arrays, or xarray and zarr-python would warn on opening."""
     ordered = {name: arrays[name] for name in sorted(arrays, key=str.casefold)}
     repeated = {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": ordered}}
     return {"attributes": attributes, "zarr_format": 3, **(repeated if arrays else {}), "node_type": "group"}
@@ -59,6 +58,8 @@ def sharded(grid: Grid, shape: Sequence[int], axes: Sequence[str]) -> Document:
 
 def listing(values: Array) -> tuple[Document, bytes]:
     """The metadata and the chunk of a small array."""
+    import numcodecs
+
     axes, codecs = ["sample", *(f"axes{size}" for size in values.shape[1:])], [_serializer(values.dtype), _ZSTD, _CRC]
     plain = numcodecs.VLenUTF8().encode(values.astype(object)) if values.dtype == _TEXT else values.tobytes()
     chunk = numcodecs.CRC32C().encode(numcodecs.Zstd(1).encode(plain))
@@ -67,6 +68,8 @@ def listing(values: Array) -> tuple[Document, bytes]:
 
 def listed(document: Document, chunk: bytes) -> Array:
     """The reverse of `listing`."""
+    import numcodecs
+
     plain = numcodecs.Zstd().decode(numcodecs.CRC32C().decode(chunk))
     if document["data_type"] == "string":
         values = numcodecs.VLenUTF8().decode(plain).astype(_TEXT)
