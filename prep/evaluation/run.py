@@ -30,6 +30,17 @@ def _wants_stereo(store: Store, predictions: Location | None, positions: Array) 
     return (first := next(given, None)) is None or files.load(predictions, first).shape == (3, 3)
 
 
+def _scored(scorer: Scorer, ids: Sequence[str], split: str | None, without_target: int) -> Report:
+    files.check_complete(scorer.folder, ids)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        report = Report(scorer, split, list(pool.map(scorer, ids)), without_target)
+    if not report.images:
+        raise PrepError(
+            f"None of the {len(ids):,} samples has a pixel to score. See --max-depth, --crop and --no-masks."
+        )
+    return report
+
+
 def evaluate(
     store: Store | Location,
     predictions: Location | None = None,
@@ -81,12 +92,4 @@ def evaluate(
             f"{store.location} holds {kind}, and has no camera to convert the predictions for {which}. "
             f"Predict {kind} and {remedy} --ray, or choose other samples with --ids."
         )
-    names = [store.ids[position] for position in scored]
-    files.check_complete(predictions, names)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        report = Report(scorer, split, list(pool.map(scorer, names)), len(positions) - len(names))
-    if not report.images:
-        raise PrepError(
-            f"None of the {len(names):,} samples has a pixel to score. See --max-depth, --crop and --no-masks."
-        )
-    return report
+    return _scored(scorer, [store.ids[position] for position in scored], split, len(positions) - len(scored))

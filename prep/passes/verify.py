@@ -40,6 +40,16 @@ class _Expected(NamedTuple):
     digest: int
 
 
+def _expected_in(index: metadata.Index, digests: dict[str, int], grid: Grid, shard: int) -> list[_Expected]:
+    rows = range(shard * grid.rows, min((shard + 1) * grid.rows, len(index.ok)))
+    shapes = index.shapes[grid.field.name]
+    return [
+        _Expected(index.ids[row], row, shapes[row].tolist(), digests.get(index.ids[row], 0))
+        for row in rows
+        if index.ok[row] and shapes[row].any()
+    ]
+
+
 def _check_files(job: tuple[Folder, dict[str, Fingerprint]], _: Report) -> dict[str, str]:
     """What is wrong with each file that is not as it was written."""
     folder, files = job
@@ -137,18 +147,13 @@ class _Inspection:
         if not faults or not self._index or not self.manifest:
             return
         index, held = self._index, with_status(self.manifest.table, "ok")
-        for field, shapes in index.shapes.items():
+        for field in index.shapes:
             grid = self._layout.grids[field]
-            starts = {grid.file(shard): shard * grid.rows for shard, _ in Receipt.among(self.files)}
-            if damaged := faults.keys() & starts.keys():
+            shards = {grid.file(shard): shard for shard, _ in Receipt.among(self.files)}
+            if damaged := faults.keys() & shards.keys():
                 digests = dict(zip(held["id"].to_pylist(), held[f"{field}_digest"].to_pylist(), strict=True))
                 for name in damaged:
-                    expected = [
-                        _Expected(index.ids[row], row, shapes[row].tolist(), digests.get(index.ids[row], 0))
-                        for row in range(starts[name], min(starts[name] + grid.rows, len(index.ok)))
-                        if index.ok[row] and shapes[row].any()
-                    ]
-                    yield name, (self.folder, grid, expected)
+                    yield name, (self.folder, grid, _expected_in(index, digests, grid, shards[name]))
 
 
 def verify(

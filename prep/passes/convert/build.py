@@ -26,7 +26,6 @@ from prep.schema.store import Attributes, BuildKey, Unfinished
 from prep.source.scratch import Scratch
 from prep.store import memo
 from prep.store.receipt import Receipt
-from prep.store.tables import with_status
 
 
 def _settings_keys(header: Header, plan: Plan) -> list[str]:
@@ -143,8 +142,7 @@ class Build:
         retry = runner.overwrite and not (runner.before and guards.moved(runner.before, plan))
 
         def reusable(among: Receipts, receipt: Receipt, members: resume.Members) -> bool:
-            # More memory or a newer decoder might cure a rejected sample.
-            if (reconverting and among is finished) or (retry and len(with_status(receipt.table, "rejected"))):
+            if (reconverting and among is finished) or (retry and resume.has_rejected(receipt)):
                 return False
             return self._unchanged(receipt, members) and among.is_whole(receipt, runner.overwrite)
 

@@ -9,6 +9,7 @@ from prep.passes.receipts import Receipts
 from prep.recipe import Item
 from prep.schema.layout import Layout
 from prep.store.receipt import Receipt
+from prep.store.tables import with_status
 
 type Members = dict[int, Item]
 
@@ -27,6 +28,11 @@ def same_types(receipts: Receipts, old: Layout, new: Layout) -> bool:
     """Whether the arrays of these shards are stored as the new layout would store them."""
     held = {name.partition("/")[0] for receipt in receipts.converted.values() for name in receipt.files}
     return all(name in new.grids and old.grids[name].is_stored_like(new.grids[name]) for name in held)
+
+
+def has_rejected(receipt: Receipt) -> bool:
+    """Whether a sample was rejected, which more memory or a newer decoder might cure."""
+    return bool(len(with_status(receipt.table, "rejected")))
 
 
 def assign(
