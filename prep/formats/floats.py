@@ -74,8 +74,16 @@ def cam(data: bytes) -> tuple[Array, Array]:
 
 def text_grid(data: bytes) -> Array:
     """Rows of numbers as text, gzipped or not, top row first."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     with decoding("depth text"), _stream(data) as stream:
-        return np.loadtxt(_grid_rows(stream), np.float32, comments=None, ndmin=2)
+        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(_grid_rows(stream), pa.string())))
+        if len(lengths := pc.unique(pc.list_value_length(rows))) > 1:
+            raise ValueError(f"it has rows of {lengths[0]} and of {lengths[1]} numbers")
+        # By way of float64, as other readers round.
+        numbers = rows.flatten().cast(pa.float64()).cast(pa.float32())
+        return np.array(np.from_dlpack(numbers)).reshape(len(rows), -1)
 
 
 def _grid_rows(stream: IO[bytes]) -> list[bytes]:

@@ -1,6 +1,7 @@
 """Curves between distance and the stored training target."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -36,7 +37,13 @@ class Curve:
 
     def encode(self, distance: npt.ArrayLike) -> Array:
         """The float32 target. NaN stays NaN, and everything else counts as valid."""
-        values = np.asarray(distance)
+        return self._in_blocks(np.asarray(distance), lambda block: block)
+
+    def encode_known(self, distance: Array, above: float = 0.0, below: float = math.inf) -> Array:
+        """`encode(known(distance, above, below))`, in one pass over a large map."""
+        return self._in_blocks(distance, lambda block: known(block, above, below))
+
+    def _in_blocks(self, values: Array, first: Callable[[Array], Array]) -> Array:
         target = np.empty(values.shape, np.float32)
         flat, out = values.reshape(-1), target.reshape(-1)
         # A clip, or one division by a float32, comes out the same in float32 as by way of float64.
@@ -45,7 +52,7 @@ class Curve:
         precision = np.float32 if short and values.dtype == np.float32 else np.float64
         for start in range(0, flat.size, _BLOCK):
             block = out[start : start + _BLOCK]
-            block[:] = self._encode(flat[start : start + _BLOCK].astype(precision))
+            block[:] = self._encode(first(flat[start : start + _BLOCK]).astype(precision))
             cv2.patchNaNs(block, math.nan)  # one bit pattern, for the digests
         return target
 
@@ -55,9 +62,10 @@ class Curve:
         if self.name == "zbuffer":
             d = self.far * (d - self.near) / (d * (self.far - self.near))
         elif self.name == "log":
-            unknown = np.isnan(d)  # on which the logarithm would take a slow path
-            d = np.log(np.fmax(d - self.near + 1, 1)) / math.log(self.far - self.near + 1)
-            d[unknown] = np.nan
+            d -= self.near
+            d += 1
+            np.log(d, out=d, where=d == d)  # NaN would take a slow path
+            d /= math.log(self.far - self.near + 1)
         elif self.name == "linear":
             d -= self.near
             d /= self.far - self.near

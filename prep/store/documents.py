@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from prep.fields import Array
@@ -56,14 +57,17 @@ def sharded(grid: Grid, shape: Sequence[int], axes: Sequence[str]) -> Document:
     return _array(shape, (grid.rows, *grid.room), np.array(grid.fill, grid.dtype), codecs, axes)
 
 
+def _counted(texts: Array) -> bytes:
+    """The codec vlen-utf8. numcodecs has it too, but takes longer to import than a short run takes to publish."""
+    parts = (len(text).to_bytes(4, "little") + text for text in map(str.encode, texts.tolist()))
+    return b"".join([len(texts).to_bytes(4, "little"), *parts])
+
+
 def listing(values: Array) -> tuple[Document, bytes]:
     """The metadata and the chunk of a small array."""
-    import numcodecs
-
     axes, codecs = ["sample", *(f"axes{size}" for size in values.shape[1:])], [_serializer(values.dtype), _ZSTD, _CRC]
-    plain = numcodecs.VLenUTF8().encode(values.astype(object)) if values.dtype == _TEXT else values.tobytes()
-    chunk = numcodecs.CRC32C().encode(numcodecs.Zstd(1).encode(plain))
-    return _array(values.shape, values.shape, np.zeros((), values.dtype), codecs, axes), bytes(chunk)
+    packed = bytes(imagecodecs.zstd_encode(_counted(values) if values.dtype == _TEXT else values.tobytes(), 1))
+    return _array(values.shape, values.shape, np.zeros((), values.dtype), codecs, axes), packed + shards.crc(packed)
 
 
 def listed(document: Document, chunk: bytes) -> Array:

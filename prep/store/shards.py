@@ -55,12 +55,12 @@ def _flat(array: Array) -> Any:
     return array.reshape(-1).view(np.uint8)
 
 
-def _crc(data: Any) -> bytes:
+def crc(data: Any) -> bytes:
     return int(google_crc32c.value(data)).to_bytes(4, "little")
 
 
 def _checked(data: memoryview, what: str) -> memoryview:
-    if len(data) <= 4 or _crc(data[:-4]) != data[-4:]:
+    if len(data) <= 4 or crc(data[:-4]) != data[-4:]:
         raise DamagedStore(f"has {what} that fails its checksum")
     return data[:-4]
 
@@ -96,22 +96,29 @@ class ShardWriter:
         self._grid, self._append, self._size = grid, append, 0
         self._index = np.full((grid.rows, grid.per_row, 2), _ABSENT, "<u8")
         self._digest = xxhash.xxh3_64()
+        self._chunk = np.empty(grid.chunk, grid.dtype)
+        self._held: tuple[int, ...] = ()
 
     def _put(self, data: bytes) -> None:
-        for part in (data, _crc(data)):
+        for part in (data, crc(data)):
             self._append(part)
             self._digest.update(part)
             self._size += len(part)
 
+    def _as_chunk(self, part: Array, inside: tuple[slice, ...]) -> Array:
+        """A part of an array as a whole, contiguous chunk, which is valid until the next call."""
+        if part.shape == self._grid.chunk and part.flags.c_contiguous:
+            return part
+        if part.shape not in (self._grid.chunk, self._held):  # else the padding is still there, or there is none
+            self._chunk.fill(self._grid.fill)
+        self._chunk[inside], self._held = part, part.shape
+        return self._chunk
+
     def add(self, row: int, array: Array) -> None:
         array = np.atleast_1d(array)
         for number, inside, outside in _chunks(self._grid, [range(length) for length in array.shape]):
-            chunk = part = array[outside]
-            if part.shape != self._grid.chunk:
-                chunk = np.full(self._grid.chunk, self._grid.fill, self._grid.dtype)
-                chunk[inside] = part
             start = self._size
-            self._put(_compress(self._grid, np.ascontiguousarray(chunk)))
+            self._put(_compress(self._grid, self._as_chunk(array[outside], inside)))
             self._index[row, number] = start, self._size - start
 
     def finish(self) -> Fingerprint:

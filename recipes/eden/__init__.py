@@ -11,7 +11,7 @@ from prep.errors import Damaged
 from prep.fields import Field, Sample
 from prep.formats import images, mat
 from prep.geometry import cameras
-from prep.geometry.curves import Depth, known
+from prep.geometry.curves import Depth
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
 from prep.source import File, Source, join
 
@@ -91,7 +91,7 @@ class Eden(Recipe):
         sample = {"rgb": files.read("photo", images.rgb)}
         for role in filter(files.__contains__, readers):
             sample[role] = files.read(role, partial(readers[role], variable=self._pattern(role).variable))
-        sample["depth"] = self.scale.encode(known(sample["depth"]))
+        sample["depth"] = self.scale.encode_known(sample["depth"])
         for role in filter(files.__contains__, ("segmentation", "instances")):
             sample[role] = files.read(role, images.labels)
         if "camera" in files:

@@ -11,7 +11,7 @@ from prep.errors import Damaged, Unusable
 from prep.fields import Sample
 from prep.formats import colmap, floats, images
 from prep.geometry import cameras, matching
-from prep.geometry.curves import Curve, Depth, known
+from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
 from prep.places import BY_PLACE
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
@@ -89,8 +89,8 @@ class Eth3d(Recipe):
         # The dump has no header, and a photo that someone turned upright would have just as many pixels.
         if size != camera.size if camera else height > width:
             raise Damaged("photo has been turned or resized", f"{width}x{height}", files.name("photo"))
-        metres = files.read("depth", lambda data: known(floats.headerless(data, size)))
-        sample = {"rgb": photo, "depth": self.scale.encode(metres)}
+        metres = files.read("depth", lambda data: floats.headerless(data, size))
+        sample = {"rgb": photo, "depth": self.scale.encode_known(metres)}
         if camera:
             sample |= {"intrinsics": cameras.intrinsics(*camera.pinhole), "distortion": np.array(camera.distortion)}
         if view:

@@ -12,7 +12,7 @@ from prep.errors import Damaged, PrepError
 from prep.fields import Sample
 from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
-from prep.geometry.curves import Curve, CurveName, Depth, known
+from prep.geometry.curves import Curve, CurveName, Depth
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import Source, join
 
@@ -79,7 +79,7 @@ class GeoPose3K(Recipe):
     def convert(self, files: Files) -> Sample:
         distance = files.read("depth", floats.pfm)
         sky = np.isfinite(distance) & (distance < 0)
-        depth = self.scale.encode(known(distance))
+        depth = self.scale.encode_known(distance)
         if self.projection == "cyl":
             photo = files.read("photo", images.rgb)
             if resample.size_of(photo) != depth.shape:

@@ -11,7 +11,7 @@ from prep.errors import PrepError, Unusable
 from prep.fields import Sample
 from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
-from prep.geometry.curves import Curve, CurveName, Depth, known
+from prep.geometry.curves import Curve, CurveName, Depth
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, curve_from_options
 from prep.source import File, Source, join
 
@@ -93,7 +93,7 @@ class Lsar(Recipe):
             raise Unusable("depth is constant", file=files.name("depth"))
         size = resample.size_of(distance)
         sky = np.isfinite(distance) & (distance >= SKY_METRES if rendered else distance < 0)
-        sample = {"depth": self.scale.encode(known(distance, below=SKY_METRES)), "sky": sky}
+        sample = {"depth": self.scale.encode_known(distance, below=SKY_METRES), "sky": sky}
         if rendered:
             sample["rgb"] = files.read("photo", images.rgb)
             if "render" in files:

@@ -87,13 +87,13 @@ class MegaDepth(Recipe):
 
     def _target(self, data: bytes) -> dict[str, Array]:
         values = hdf5.grid(data, "depth")
-        depth = known(values, above=SMALLEST)
         if (negative := values < 0).any() and (background := negative & (values > -np.inf)).any():
             # Positive values number the foreground's blobs, and carry no order.
             ordinal = np.full(values.shape, np.nan, np.float32)
-            ordinal[depth > 0], ordinal[background] = 0, 1
+            ordinal[known(values, SMALLEST) > 0], ordinal[background] = 0, 1
             return {"ordinal": ordinal}
-        whole = not any((np.floor(rows) < rows).any() for rows in np.array_split(depth, 16))
-        if whole and (distinct := len(np.unique(depth[depth > 0]))) <= FEW:
+        bands = (known(rows, SMALLEST) for rows in np.array_split(values, 16))
+        whole = not any((np.floor(rows) < rows).any() for rows in bands)
+        if whole and (distinct := len(np.unique(values[known(values, SMALLEST) > 0]))) <= FEW:
             raise Unusable("map holds a few whole numbers, not depth" if distinct else "map has no valid pixel")
-        return {"depth": self.scale.encode(depth)}
+        return {"depth": self.scale.encode_known(values, SMALLEST)}

@@ -11,7 +11,7 @@ from prep.errors import Damaged, PrepError
 from prep.fields import Array, Sample
 from prep.formats import hdf5, mat
 from prep.geometry import cameras
-from prep.geometry.curves import Depth, known
+from prep.geometry.curves import Depth
 from prep.recipe import Benchmark, Dataset, Files, Item, Option, Recipe, Skip
 from prep.source import File, Source
 
@@ -93,7 +93,7 @@ class Nyu(Recipe):
             labels = {name: frame[name].astype(np.uint16, casting="safe") for name in names[2:]}
         for values in frame.values():
             files.record(values)
-        sample = {"rgb": frame["images"], "depth": self.scale.encode(known(frame[self.depth]))}
+        sample = {"rgb": frame["images"], "depth": self.scale.encode_known(frame[self.depth])}
         if "labels" in labels:
             sample["segmentation"] = labels["labels"]
             if "instances" in labels:
