@@ -31,6 +31,7 @@ class KittiStereo(Recipe):
     """
 
     name = "kitti-stereo"
+    version = 2
     layout = "<date>/<drive>/image_0{2,3}/data/<frame>.png, or training/image_{2,3}/<scene>_10.png"
     needs = ("left photo", "right photo")
     memory = 6e8
