@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -95,6 +95,16 @@ def read_limited(location: Location, megabytes: int) -> bytes:
             if len(blocks) > megabytes:
                 raise OSError(errno.EFBIG, f"it is over the limit of {megabytes:,} MB")
     return b"".join(blocks)
+
+
+def read_ahead(location: str, start: int, length: int) -> None:
+    """Ask the system to cache a range of a local file. Any error is left to the reading."""
+    if is_url(location) or not hasattr(os, "posix_fadvise"):
+        return
+    step = 1 << 20  # Linux cuts a longer request short
+    with suppress(OSError), open(location, "rb", buffering=0) as stream:
+        for offset in range(start, start + length, step):
+            os.posix_fadvise(stream.fileno(), offset, min(step, start + length - offset), os.POSIX_FADV_WILLNEED)
 
 
 def read_range(location: str, start: int, length: int) -> bytes:

@@ -20,6 +20,8 @@ from prep.places import split_by_scene as split_by_scene
 from prep.schema.records import to_builtin
 from prep.source import File, Source
 
+_to_json = json.JSONEncoder(default=to_builtin).encode
+
 
 class Option(NamedTuple):
     """The help of a recipe's option, given on its field as `Annotated[float, Option("...")]`."""
@@ -100,15 +102,15 @@ class Item(NamedTuple):
     def listing(self) -> int:
         """A digest of what the scan decided: the files' names and `data`."""
         names = {role: file.name for role, file in self.present().items()}
-        return xxhash.xxh3_64_intdigest(json.dumps([names, self.data], default=to_builtin).encode())
+        return xxhash.xxh3_64_intdigest(_to_json([names, self.data]).encode())
 
     def stamp(self, strict: bool = False) -> int:
         """A digest that changes whenever the sample may have, and takes no reading.
 
         A ZIP's checksums are the same in a damaged copy and a sound one. A `strict` stamp tells those apart.
         """
-        copies = (copy for file in self.present().values() for copy in (file, *file.duplicates))
-        stamps = (f"{c.size} {c.zipped.crc if c.zipped and not strict else c.stamp}" for c in copies)
+        copies = [copy for file in self.present().values() for copy in (file, *file.duplicates)]
+        stamps = [f"{c.size} {c.zipped.crc if c.zipped and not strict else c.stamp}" for c in copies]
         return xxhash.xxh3_64_intdigest(" ".join(stamps).encode(), self.listing())
 
 
@@ -213,6 +215,10 @@ class Recipe(ABC):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         usercode.note_definition(cls)
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("prep.recipes.")
 
     @property
     def scale(self) -> Curve:

@@ -55,13 +55,13 @@ def serving(*arguments, **options):
 CLUSTER = """
 import sys
 import dask.config, distributed, psutil
-from prep.cluster.local import local_cluster, warming_up
+from prep.cluster.local import local_cluster, with_fork_server
 
 workers, owner, *sys.path[:] = sys.argv[1:]
 # It is idle most of the time, and Dask's watch over its own event loops would take 4% of a core.
 calm = {"tick.interval": "500ms", "system-monitor.interval": "10s", "system-monitor.gil.enabled": False}
 dask.config.set({f"distributed.admin.{key}": value for key, value in calm.items()})
-with warming_up(), local_cluster(int(workers)) as cluster:
+with with_fork_server(), local_cluster(int(workers)) as cluster:
     print(cluster.scheduler_address, flush=True)
     psutil.Process(int(owner)).wait()
 """

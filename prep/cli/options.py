@@ -53,15 +53,18 @@ def _signed(function: Callable[..., None], parameters: Iterable[Parameter]) -> C
     return function
 
 
-def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the cluster options, as its `**keywords`, and have it say how to resume when it is stopped."""
+def on_cluster(command: Callable[..., None], head_start: bool = False) -> Callable[..., None]:
+    """Give a command the cluster options, as its `**keywords`, and have it say how to resume when it is stopped.
+
+    One that has a `head_start` may need no cluster, so nothing is started for it in advance.
+    """
 
     def run(**values: Any) -> None:
-        from prep.cluster.local import warming_up
+        from prep.cluster.local import with_fork_server
 
         local = not any(map(values.get, ("scheduler", "slurm", "dry_run", "remove"))) and values["workers"] != 0
         try:
-            with warming_up() if local else nullcontext():
+            with with_fork_server(at_once=not head_start) if local else nullcontext():
                 command(**values)
         except KeyboardInterrupt as stop:
             print("\nStopped. Finished work is kept: run the same command again to resume.", file=sys.stderr)

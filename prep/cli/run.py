@@ -1,6 +1,7 @@
 """`prep run RECIPE`: one subcommand for each recipe, made from the recipe's fields."""
 
 import inspect
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -45,18 +46,35 @@ def _common(
     """The options of every recipe, as a signature for Typer."""
 
 
+def _keep_pandas_out() -> None:
+    """Have Arrow look for pandas now, and in vain. Where pandas is installed, importing it is a fifth of a short run.
+
+    Arrow then takes a pandas series for a plain list, so this is not for a process that runs a user's code.
+    """
+    import pyarrow as pa
+
+    places, sys.path[:] = sys.path[:], []
+    try:
+        pa.array([0])
+    finally:
+        sys.path[:] = places
+
+
 def _command(name: str) -> Any:
     from prep import registry
 
     recipe = registry.find(name)
 
     def run(**values: Any) -> None:
+        if recipe.is_built_in():
+            _keep_pandas_out()
         print(prep.run(recipe, **values))
 
     run.__signature__ = inspect.signature(_common)  # type: ignore[attr-defined]
     described = inspect.cleandoc(recipe.__doc__ or "") + (f"\n\nIt reads {recipe.layout}" if recipe.layout else "")
     example = options.examples(f"prep run {name} --raw ~/downloads/{recipe.name}")
-    return options.with_options_of(recipe, name, options.on_cluster(run), help=described, epilog=example)
+    command = options.on_cluster(run, head_start=recipe.is_built_in())
+    return options.with_options_of(recipe, name, command, help=described, epilog=example)
 
 
 class Recipes(TyperGroup):

@@ -1,8 +1,10 @@
 """The two ways to run tasks: one after another in this process, or on the workers of a Dask cluster."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -10,13 +12,13 @@ import cloudpickle
 from prep import usercode
 from prep.cluster import clients, gpus, local, pool
 from prep.cluster.clients import ClusterOptions
-from prep.cluster.progress import Bar, Report
+from prep.cluster.headstart import HeadStart
+from prep.cluster.progress import Bar
+from prep.cluster.tasks import Task, finished
 from prep.usercode.values import is_installed, module_of
 
 if TYPE_CHECKING:
     from distributed import Client
-
-type Task[J, R] = Callable[[J, Report], R]
 
 
 class Executor:
@@ -34,13 +36,17 @@ class Executor:
             for job, size in zip(jobs, sizes, strict=True):
                 for attempts_left in reversed(range(pool.ATTEMPTS)):
                     try:
-                        results.append(task(job, lambda part, done=done: show(done + part, True)))  # type: ignore[misc]
+                        results.append(finished(task(job, lambda part, done=done: show(done + part, True))))  # type: ignore[misc]
                         break
                     except OSError:
                         if not attempts_left:
                             raise
                 show(done := done + size, True)
         return results
+
+    def perform[J](self, name: str, task: Task[J, object], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> None:
+        """As `map`, for a task that records its own results."""
+        self.map(name, task, jobs, sizes, bar)
 
     def each_worker(self, function: Callable[[], object]) -> None:
         """Have every worker tidy up."""
@@ -92,18 +98,57 @@ class DaskExecutor(Executor):
         return {"scheduler": self._client.scheduler_info()["address"]}
 
 
+class HeadStartExecutor(Executor):
+    """Begins in `workers` forks of this process, and starts a local cluster only for the work that they leave."""
+
+    in_process = False
+
+    def __init__(self, workers: int, start_cluster: Callable[[], Executor]) -> None:
+        self._workers, self._cluster = workers, cache(start_cluster)
+
+    def map[J, R](self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
+        return self._cluster().map(name, task, jobs, sizes, bar)
+
+    def perform[J](self, name: str, task: Task[J, object], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> None:
+        with HeadStart(task, jobs, sizes, self._workers) as forks:
+            forks.begin()  # before the bar, which has a thread
+            with bar as show:
+                forks.run_while_short(show)
+                if not forks.left():
+                    return
+                self._cluster()
+                forks.stop(show)
+                left, done = forks.left(), sum(sizes)
+                done -= sum(sizes[number] for number in left)
+                rest = nullcontext(lambda units, working: show(done + units, working))
+                self.map(name, task, [jobs[number] for number in left], [sizes[number] for number in left], rest)
+
+
 @contextmanager
 def start(
-    options: ClusterOptions, say: Callable[[str], None], memory: float, tasks: int, gpu: bool = False
+    options: ClusterOptions,
+    say: Callable[[str], None],
+    memory: float,
+    tasks: int,
+    gpu: bool = False,
+    may_fork: bool = False,
 ) -> Iterator[Executor]:
     """The executor that the options ask for. A local cluster is sized for `tasks` that need `memory` bytes each.
 
-    With `gpu`, each task has the card that `gpus.device` names to itself.
+    With `gpu`, each task has the card that `gpus.device` names to itself. `may_fork` says that the tasks
+    run only prep's own code, which shares no open file or other state with this process.
     """
     if options.workers == 0:
         gpus.check(gpus.claim(0) if gpu else None)
         yield Executor()
         return
+    if may_fork and options.is_local and not options.dashboard:
+        with ExitStack() as stack:
+            workers = min(options.workers or local.worker_count(memory, tasks, os.process_cpu_count()), tasks)
+            yield HeadStartExecutor(workers, lambda: stack.enter_context(start(options, say, memory, tasks)))
+        return
+    if options.is_local:
+        local.warm_up()
     size = gpus.count() if gpu and options.is_local else local.worker_count(memory, tasks)
     with clients.connect(options, size, say) as client:
         yield DaskExecutor(client, options.is_local, gpu)

@@ -2,13 +2,17 @@
 
 import logging
 import os
+import runpy
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from importlib import import_module
 from importlib.machinery import ModuleSpec
-from multiprocessing import forkserver, resource_tracker
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,9 +23,10 @@ WORKER_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # Dask has freed memory handed back to the system at once, and then every frame's arrays are paged in anew.
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "MALLOC_MMAP_THRESHOLD_": str(256 << 20),
     "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_ARENA_MAX": "1",  # a thread's own arena would not keep an array of over 64 MB
 }
 _CONFIG = {
     "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
@@ -29,14 +34,20 @@ _CONFIG = {
     **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
     "distributed.worker.profile.enabled": False,
 }
+_owns_fork_server = ContextVar("owns_fork_server", default=False)
 
 
-def worker_count(memory_each: float, tasks: int) -> int:
+def _memory_limit() -> int:
+    """Dask's figure, which knows of containers. Its module is run alone, as its package takes long to import."""
+    package = find_spec("distributed")
+    assert package and package.origin
+    return int(runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"])
+
+
+def worker_count(memory_each: float, tasks: int, cores: int | None = None) -> int:
     """As many workers as the tasks, and the process's cores and memory, allow."""
-    from dask.system import CPU_COUNT
-    from distributed.system import MEMORY_LIMIT
-
-    return max(1, min(CPU_COUNT, int(0.9 * MEMORY_LIMIT / memory_each), tasks))
+    cores = cores or import_module("dask.system").CPU_COUNT
+    return max(1, min(cores, int(0.9 * _memory_limit() / memory_each), tasks))
 
 
 @contextmanager
@@ -63,25 +74,39 @@ def _spawning() -> Iterator[None]:
 
 
 @contextmanager
-def warming_up() -> Iterator[None]:
-    """Import the workers' libraries once, while the client plans, in a process that local workers are then forked from.
+def with_fork_server(at_once: bool = True) -> Iterator[None]:
+    """Within this, local workers are forked from one server, which imports their libraries for all of them.
 
-    Only for the command line: a program has one fork server, and a user's may need it for something else.
+    With `at_once` it starts now, and otherwise with the cluster. Only for the command line: a program has one fork
+    server, and a user's may need it for something else.
     """
+    token = _owns_fork_server.set(True)
+    try:
+        if at_once:
+            warm_up()
+        yield
+    finally:
+        _owns_fork_server.reset(token)
+
+
+def warm_up() -> None:
+    """Start the fork server, if it is prep's to use and is not running yet."""
+    if not _owns_fork_server.get():
+        return
+    from multiprocessing import forkserver
+
     environment = WORKER_ENVIRONMENT | {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     with _restoring(*environment), starting():
         os.environ.update(environment)
         forkserver.set_forkserver_preload(["prep.cluster.preloaded"])
         forkserver.ensure_running()
-    import dask.config
-
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
-        yield
 
 
 @contextmanager
 def starting() -> Iterator[None]:
     """Threads and processes begun in here inherit a blocked SIGINT. A taken dashboard port is no news."""
+    from multiprocessing import resource_tracker
+
     resource_tracker.ensure_running()  # later, it would unblock the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -97,7 +122,8 @@ def local_cluster(workers: int, dashboard: str | None = None) -> Iterator["Local
     import dask.config
     from distributed import LocalCluster
 
-    with dask.config.set(_CONFIG), _spawning(), ExitStack() as stack:
+    method = {"distributed.worker.multiprocessing-method": "forkserver"} if _owns_fork_server.get() else {}
+    with dask.config.set(_CONFIG | method), _spawning(), ExitStack() as stack:
         with starting():
             cluster = LocalCluster(
                 n_workers=workers,

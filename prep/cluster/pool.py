@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 
 import prep
-from prep.cluster.progress import Bar, Report
+from prep.cluster.progress import Bar
+from prep.cluster.tasks import Task
 from prep.errors import PrepError
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def ask(client: "Client", function: str, *arguments: Any, workers: list[str] | N
 def run_all[J, R](
     client: "Client",
     name: str,
-    task: Callable[[J, Report], R],
+    task: Task[J, R],
     jobs: Sequence[J],
     sizes: Sequence[int],
     bar: Bar,
@@ -107,7 +108,7 @@ def run_all[J, R](
                             retry(running.pop(future), None)
                         workers = choose()
                 # A few at a time, so that the scheduler's memory does not grow with the dataset.
-                room = 2 * (sum(threads.values()) + 1 if workers is None else len(workers)) - len(running)
+                room = (3 * sum(threads.values()) + 2 if workers is None else 2 * len(workers)) - len(running)
                 for number in [waiting.popleft() for _ in range(min(room, len(waiting)))]:
                     arguments = ("prep.cluster.worker:perform", packed, pickle.dumps(jobs[number]), run, number)
                     key = f"{name}-{uuid.uuid4().hex}"

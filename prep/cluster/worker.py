@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import cv2
-from distributed import get_worker
+from distributed import get_worker, secede
 from distributed.metrics import context_meter
 
 from prep.cluster.progress import Timings
+from prep.cluster.tasks import Behind
 from prep.cluster.tls import isolate_connections
 from prep.errors import PrepError
 from prep.locations import is_url, remote
@@ -43,6 +44,9 @@ def perform(task: bytes, job: bytes, topic: str, number: int) -> Any:
             reported = time.monotonic()
 
     result = pickle.loads(task)(pickle.loads(job), report)
+    if isinstance(result, Behind):
+        secede()  # which gives this task's place to the next
+        result = result.finish()
     if not isinstance(result, Timings):
         return result
     for label, seconds in result._asdict().items():

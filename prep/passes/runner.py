@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from prep.cluster import executors
 from prep.cluster.clients import ClusterOptions
-from prep.cluster.executors import Executor, Task
+from prep.cluster.executors import Executor
 from prep.cluster.progress import Progress
 from prep.cluster.stopping import stoppable
+from prep.cluster.tasks import Task
 from prep.errors import DamagedStore, PrepError, refuse
 from prep.locations import Location
 from prep.manifest.destination import Destination
@@ -123,9 +124,10 @@ class Runner:
         self.check_can_write()
         return self._running.enter_context(self.workspace.building(self._begun, self._reused))
 
-    def executor(self, memory: float, tasks: int, gpu: bool = False) -> Executor:
+    def executor(self, memory: float, tasks: int, gpu: bool = False, may_fork: bool = False) -> Executor:
         if not self._executor:
-            staging, started = self.staging, executors.start(self.cluster, self.progress.say, memory, tasks, gpu)
+            staging = self.staging
+            started = executors.start(self.cluster, self.progress.say, memory, tasks, gpu, may_fork)
             self._executor = self._running.enter_context(started)
             self._running.callback(staging.end)  # running tasks see this and stop, so that the cluster closes at once
             self._executor.check_visible([f"{staging.location}/{staging.mark}"])
@@ -136,7 +138,7 @@ class Runner:
     ) -> list[Receipt]:
         """Run a task for each shard of `jobs` on the `executor`, and give the receipts that they write."""
         assert self._executor
-        self._executor.map(name, task, list(jobs.values()), sizes, self.progress.bar(name, sum(sizes)))
+        self._executor.perform(name, task, list(jobs.values()), sizes, self.progress.bar(name, sum(sizes)))
         return [Receipt.read(self.workspace.staging, shard, key) for shard in jobs]
 
     def is_frozen(self) -> bool:

@@ -12,7 +12,7 @@ import xxhash
 from isal import isal_zlib
 
 from prep.errors import BadSample, Damaged, PrepError
-from prep.locations import read_range, reading
+from prep.locations import read_ahead, read_range, reading
 from prep.source.scratch_copy import ScratchCopy
 
 if TYPE_CHECKING:
@@ -83,6 +83,11 @@ class File(NamedTuple):
             finally:
                 if window.failure:  # whatever a decoder made of it, the disk or network failed, and not the sample
                     raise window.failure
+
+    def read_ahead(self) -> None:
+        """Have the system begin to fetch a local file into its cache."""
+        if self._length <= MAX_BYTES:
+            read_ahead(self.path, self.offset or 0, self._length)
 
     def without_duplicates(self) -> "File":
         """This file without its duplicates, once they have been seen to equal it."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import xxhash
@@ -11,6 +11,7 @@ from prep.locations import is_url
 from prep.source.file import File
 
 _FORMAT = 1
+_HASHING_THREADS = 2
 
 
 def key_of(*parts: object) -> str:
@@ -28,7 +29,7 @@ class SourceIndex:
         self._earlier: dict[str, dict[str, Any]] = {}
         self._entries: dict[str, dict[str, Any]] = {}
         self._digests: dict[str, Future[int]] = {}
-        self._hashing = ThreadPoolExecutor(2)
+        self._hashing = ThreadPoolExecutor(_HASHING_THREADS)
 
     def recall(self, plain: Any) -> None:
         """Take in what `to_plain` gave in an earlier run. An index of another format counts as empty."""
@@ -52,6 +53,12 @@ class SourceIndex:
                 entry = {"first": file.stamp, "digest": digest}
             self._entries[key] = entry | {"stamp": file.stamp}
         return file._replace(stamp=self._entries[key]["first"])
+
+    def settle(self, seconds: float) -> None:
+        """End the hashing threads if they are done within this time, since a process with threads cannot be forked."""
+        if not wait(self._digests.values(), seconds).not_done:
+            self._hashing.shutdown()
+            self._hashing = ThreadPoolExecutor(_HASHING_THREADS)
 
     def to_plain(self) -> Any:
         """The index as dicts, lists and bytes, or None if there is nothing to remember."""

@@ -184,7 +184,8 @@ class LocalFolder(Folder):
             stream.write(data)
             if (written := stream.tell()) - sent > _WRITE_BACK and hasattr(os, "posix_fadvise"):
                 # On dirty pages this starts the disk writing, so that the closing fsync has little to wait for.
-                os.posix_fadvise(stream.fileno(), sent, written - sent, os.POSIX_FADV_DONTNEED)
+                # Those that are written by now are freed, and so push no source file out of the cache.
+                os.posix_fadvise(stream.fileno(), 0, written, os.POSIX_FADV_DONTNEED)
                 sent = written
 
         try:

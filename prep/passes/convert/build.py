@@ -155,7 +155,8 @@ class Build:
         runner, jobs = self._runner, work.jobs
         runner.check_can_write()
         self._scratch.make(file for job in jobs for item in job.items.values() for file in item.files.values() if file)
-        executor = runner.executor(plan.recipe.memory, len(jobs))
+        self._scratch.index.settle(0.2)
+        executor = runner.executor(plan.recipe.memory, len(jobs), may_fork=plan.recipe.is_built_in())
         firsts = (next(iter(job.items.values())) for job in jobs[:: -(-len(jobs) // 50)])
         executor.check_visible(sorted({file.path for item in firsts for file in item.present().values()}))
         with executor.sending(type(plan.recipe)):

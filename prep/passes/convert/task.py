@@ -1,15 +1,17 @@
 """The unit of work of a conversion: a run of samples, written as one shard of each array."""
 
+import itertools
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from prep.cluster.progress import Report, Timings
+from prep.cluster.tasks import Behind
 from prep.manifest import statistics
 from prep.passes.convert.isolated import Isolated
 from prep.passes.convert.sample import Converter, Outcome
@@ -27,12 +29,21 @@ class ConvertJob(NamedTuple):
     items: dict[int, Item]
 
 
+def _reading_ahead(items: dict[int, Item]) -> Iterator[tuple[int, Item]]:
+    """Each row with its item, while the system fetches the files of the next, but for those that the two share."""
+    for (row, item), following in itertools.zip_longest(items.items(), itertools.islice(items.values(), 1, None)):
+        for role, file in following.files.items() if following else ():
+            if file and file != item.files.get(role):
+                file.read_ahead()
+        yield row, item
+
+
 @dataclass(frozen=True)
 class ConvertShard:
     converter: Converter
     folder: Fenced
 
-    def __call__(self, job: ConvertJob, report: Report) -> Timings | None:
+    def __call__(self, job: ConvertJob, report: Report) -> Timings | Behind[Timings] | None:
         self.folder.check()
         if self.folder.exists(Receipt.name_of(job.shard)):
             return None
@@ -42,13 +53,14 @@ class ConvertShard:
         with closing(Isolated(self.converter)) as isolated:
             return self._write(job, isolated, report)
 
-    def _write(self, job: ConvertJob, convert: Callable[[Item], Outcome], report: Report) -> Timings:
+    def _write(self, job: ConvertJob, convert: Callable[[Item], Outcome], report: Report) -> Timings | Behind[Timings]:
         rows: list[dict[str, Any]] = []
         histogram, counts = np.zeros(len(statistics.EDGES), np.int64), Counter[str]()
         reading = converting = 0.0
         start = checked = time.perf_counter()
-        with SampleWriter(self.folder, self.converter.layout, job.shard) as writer:
-            for row, item in job.items.items():
+        with ExitStack() as stack:
+            writer = stack.enter_context(SampleWriter(self.folder, self.converter.layout, job.shard))
+            for row, item in _reading_ahead(job.items):
                 outcome = convert(item)
                 columns = {"id": item.id, "row": row, "roles": "\n".join(item.present()), **outcome.columns}
                 columns |= {"stamp": item.stamp(strict=outcome.sample is None), "listing": item.listing()}
@@ -63,6 +75,13 @@ class ConvertShard:
                     self.folder.check()
                     report(len(rows))
                     checked = time.perf_counter()
-        notes = ReceiptNotes(writer.files, histogram.tolist(), dict(counts))
-        Receipt(self.folder, job.shard, "", tabulate(rows), notes).write(self.folder)
-        return Timings(reading, converting, time.perf_counter() - start - reading - converting)
+            written = stack.pop_all()
+
+        def finish() -> Timings:
+            written.close()  # which waits until the files are on disk
+            notes = ReceiptNotes(writer.files, histogram.tolist(), dict(counts))
+            Receipt(self.folder, job.shard, "", tabulate(rows), notes).write(self.folder)
+            return Timings(reading, converting, time.perf_counter() - start - reading - converting)
+
+        # On a cluster the next task then gets a new thread, and a user's recipe may hold what belongs to this one.
+        return Behind(finish) if self.converter.recipe.is_built_in() else finish()
