@@ -1,6 +1,5 @@
 """The two ways to run tasks: one after another in this process, or on the workers of a Dask cluster."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -144,7 +143,7 @@ def start(
         return
     if may_fork and options.is_local and not options.dashboard:
         with ExitStack() as stack:
-            workers = min(options.workers or local.worker_count(memory, tasks, os.process_cpu_count()), tasks)
+            workers = min(options.workers or local.fork_count(memory, tasks), tasks)
             yield HeadStartExecutor(workers, lambda: stack.enter_context(start(options, say, memory, tasks)))
         return
     if options.is_local:

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,6 +33,7 @@ _CONFIG = {
     **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
     "distributed.worker.profile.enabled": False,
 }
+_FEW_FORKS = 4
 _owns_fork_server = ContextVar("owns_fork_server", default=False)
 
 
@@ -44,10 +44,21 @@ def _memory_limit() -> int:
     return int(runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"])
 
 
-def worker_count(memory_each: float, tasks: int, cores: int | None = None) -> int:
-    """As many workers as the tasks, and the process's cores and memory, allow."""
-    cores = cores or import_module("dask.system").CPU_COUNT
+def _most_processes(cores: int, memory_each: float, tasks: int) -> int:
     return max(1, min(cores, int(0.9 * _memory_limit() / memory_each), tasks))
+
+
+def worker_count(memory_each: float, tasks: int) -> int:
+    """As many workers as the tasks, and the process's cores and memory, allow."""
+    from dask.system import CPU_COUNT
+
+    return _most_processes(CPU_COUNT, memory_each, tasks)
+
+
+def fork_count(memory_each: float, tasks: int) -> int:
+    """As `worker_count`. Only Dask knows a container's quota of cores, but a few forks can share any quota."""
+    count = _most_processes(os.process_cpu_count() or 1, memory_each, tasks)
+    return count if count <= _FEW_FORKS else worker_count(memory_each, tasks)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from prep.formats.checks import check_size, decoding
 
 _UNKNOWN_FLOW = 1e9  # Middlebury's mark
 _GRID_SIDE, _GRID_BYTES = 8192, 480_000_000
+_ROWS_AT_ONCE = 64
 
 
 def _stream(data: bytes) -> IO[bytes]:
@@ -74,16 +75,27 @@ def cam(data: bytes) -> tuple[Array, Array]:
 
 def text_grid(data: bytes) -> Array:
     """Rows of numbers as text, gzipped or not, top row first."""
+    with decoding("depth text"), _stream(data) as stream:
+        rows = _grid_rows(stream)
+        grid = np.empty((len(rows), len(rows[0].split())), np.float32)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            grid[start : start + _ROWS_AT_ONCE] = _parsed(rows[start : start + _ROWS_AT_ONCE], grid.shape[1])
+        return grid
+
+
+def _parsed(rows: list[bytes], width: int) -> Array:
+    """Lines of `width` numbers each. Arrow reads them faster than NumPy, and to the same values."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    with decoding("depth text"), _stream(data) as stream:
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(_grid_rows(stream), pa.string())))
-        if len(lengths := pc.unique(pc.list_value_length(rows))) > 1:
-            raise ValueError(f"it has rows of {lengths[0]} and of {lengths[1]} numbers")
-        # By way of float64, as other readers round.
-        numbers = rows.flatten().cast(pa.float64()).cast(pa.float32())
-        return np.array(np.from_dlpack(numbers)).reshape(len(rows), -1)
+    stripped = [row.strip() for row in rows]
+    if any(b"\r" in row for row in stripped):
+        raise ValueError("its lines end in a bare carriage return")
+    words = pc.ascii_split_whitespace(pa.array(stripped, pa.string()))
+    if others := set(pc.list_value_length(words).to_pylist()) - {width}:
+        raise ValueError(f"it has rows of {width} and of {min(others)} numbers")
+    # By way of float64, as other readers round.
+    return np.from_dlpack(words.flatten().cast(pa.float64()).cast(pa.float32())).reshape(-1, width)
 
 
 def _grid_rows(stream: IO[bytes]) -> list[bytes]:

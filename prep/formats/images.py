@@ -17,8 +17,6 @@ from prep.fields import Array, Size
 from prep.formats.checks import TOO_LARGE, check_size, decoding
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
-_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
-_PLAIN_RGB = bytes([8, 2, 0, 0, 0])  # in the header: bits, colour type, compression, filter method and interlacing
 _GREY = 0  # a PNG's colour type
 _MARKER, _SCAN = re.compile(rb"\xff[^\x00\xff]"), b"\xff\xda"
 _EIGHTH = {"min_height": 1, "min_width": 1}  # the smallest size, at which libjpeg still reads every coefficient
@@ -65,25 +63,10 @@ def orientation(data: bytes) -> int:
     return tag if isinstance(tag, int) else 1
 
 
-def _plain_png(data: bytes, shape: Size) -> Array | None:
-    """Decode a plain 8-bit RGB PNG with kornia-rs, which is faster at those than libpng. None for any other.
-
-    libpng is also left to judge a file that kornia-rs refuses, since it reads past some harmless faults.
-    """
-    head = data[: data.find(b"IDAT")]
-    if data[24:29] == _PLAIN_RGB and data[-12:] == _PNG_END and b"tRNS" not in head and b"acTL" not in head:
-        import kornia_rs
-
-        with contextlib.suppress(Exception):
-            return np.asarray(kornia_rs.io.decode_image_png_u8(data, shape, "rgb"))
-    return None
-
-
 def _png(data: bytes) -> Array:
     if not data.startswith(_PNG):
         raise Damaged("not a PNG", f"{len(data)} bytes, starting {data[:8]!r}")
-    if (pixels := _plain_png(data, size(data))) is not None:
-        return pixels
+    size(data)
     with decoding("PNG"):
         return imagecodecs.png_decode(data)
 
