@@ -34,6 +34,7 @@ SLOWEST = (
     ("tests/passes/test_faults.py",),
     ("tests/recipes/test_contract.py",),
     ("tests/demo/",),
+    ("tests/passes/test_head_start.py",),
     ("tests/test_bad_input.py",),
     ("tests/passes/test_lost_work.py",),
     ("tests/passes/test_wrong_data.py",),

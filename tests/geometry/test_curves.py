@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.geometry.curves import Curve, Depth, known
+from prep.geometry.curves import _BLOCK, Curve, Depth, known
 
 curves = st.builds(
     lambda name, near, span: Curve(name, near, near + span),
@@ -62,3 +62,23 @@ def test_unknowns_stay_unknown_and_the_record_round_trips(curve):
 def test_impossible_bounds(bounds):
     with pytest.raises(PrepError, match=r"`near`|`far`"):
         Curve(*bounds)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", ">f4", "uint16"])
+@pytest.mark.parametrize(
+    "curve",
+    [Curve(), Curve("linear", 0, 100), Curve("linear", 0.3, 80), Curve("log", 2, 900), Curve("zbuffer", 1, 900)],
+    ids=str,
+)
+def test_encode_known_equals_its_two_steps(curve, dtype):
+    random, shape = np.random.default_rng(0), (301, 257)
+    assert math.prod(shape) > 2 * _BLOCK and math.prod(shape) % _BLOCK
+    special = [0, 5, 700] if dtype == "uint16" else [0, -0.0, -1, 5, 700, 1e-40, np.nan, -np.nan, np.inf, -np.inf]
+    values = np.where(random.random(shape) < 0.2, random.choice(special, shape), random.uniform(0, 1000, shape))
+    values = values.astype(dtype)
+    before = values.tobytes()
+    for view in (values, values.T, values[::-1]):
+        for bounds in ({}, {"above": 5}, {"below": 700}, {"above": 5, "below": 700}):
+            target, expected = curve.encode_known(view, **bounds), curve.encode(known(view, **bounds))
+            assert target.shape == view.shape and target.tobytes() == expected.tobytes()
+    assert values.tobytes() == before

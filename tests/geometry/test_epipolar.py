@@ -1,3 +1,5 @@
+from unittest import mock
+
 import cv2
 import numpy as np
 import pytest
@@ -160,4 +162,34 @@ def test_matches_have_pixel_centres_at_whole_numbers():
     np.testing.assert_allclose(np.median(matches[:, :2] + matches[:, 2:], axis=0), [192, 128], atol=0.05)
     unrelated = cv2.resize(noise[:, ::-1, ::-1], (193, 129), interpolation=cv2.INTER_CUBIC)
     assert len(sift_matches(photo, unrelated)) < 10 < len(sift_matches(photo, unrelated, ratio=1))
+    assert sift_matches(photo, np.zeros_like(photo)).shape == (0, 4)
+
+
+@pytest.fixture(scope="module")
+def fine_picture():
+    """Views of 201 by 1243 pixels are cut from this and shrunk four times, which shifts them by exact quarters."""
+    noise = np.random.default_rng(0).integers(0, 256, (26, 150), np.uint8)
+    return cv2.resize(noise, (5100, 884), interpolation=cv2.INTER_CUBIC)
+
+
+def view_of(picture, x, y):
+    part = picture[y : y + 4 * 201, x : x + 4 * 1243]
+    return cv2.cvtColor(cv2.resize(part, (1243, 201), interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2RGB)
+
+
+@pytest.mark.parametrize("quarters", [(29, 2), (6, 11)], ids=str)
+def test_a_large_photos_shift_is_found_without_bias(fine_picture, quarters):
+    matches = sift_matches(view_of(fine_picture, *quarters), view_of(fine_picture, 0, 0))
+    errors = matches[:, 2:] - matches[:, :2] - np.divide(quarters, 4)
+    assert len(matches) > 200 and matches.dtype == np.float32
+    np.testing.assert_allclose(np.median(errors, axis=0), 0, atol=0.02)
+    assert np.median(np.hypot(*errors.T)) < 0.04
+
+
+def test_a_large_photos_matches_have_pixel_centres_at_whole_numbers(fine_picture):
+    """A shift cannot show an offset that both views share, and half a turn can."""
+    photo = view_of(fine_picture, 0, 0)
+    with mock.patch("prep.geometry.matching._refined", lambda views, matches: matches):
+        matches = sift_matches(photo, photo[::-1, ::-1].copy())
+    np.testing.assert_allclose(np.median(matches[:, :2] + matches[:, 2:], axis=0), [1242, 200], atol=0.1)
     assert sift_matches(photo, np.zeros_like(photo)).shape == (0, 4)

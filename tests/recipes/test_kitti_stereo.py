@@ -161,6 +161,6 @@ def test_real_matches_lie_on_their_lines(samples):
     pairs = run("kitti-stereo", samples / "kitti-stereo").samples
     assert len(pairs) == 6
     for sample in pairs.values():
-        assert len(sample["matches"]) > 150
-        assert np.median(epipolar.distances(sample["fundamental"], sample["matches"])) < 0.5
+        assert len(sample["matches"]) >= 200
+        assert np.median(epipolar.distances(sample["fundamental"], sample["matches"])) <= 0.3
         assert epipolar.distances(sample["fundamental"], seen(sample, points())).max() < 1e-3

@@ -106,15 +106,17 @@ def test_a_rerun_with_the_same_splits_keeps_the_store_and_its_masks(rerun):
     assert_whole("geopose3k")
 
 
-@pytest.mark.parametrize("name", ["kitti-stereo", "tum", "sintel"])
-def test_the_upgrade_step_moves_samples_and_converts_none(name, rerun):
+@pytest.mark.parametrize(("name", "converted"), [("kitti-stereo", 3), ("tum", 0), ("sintel", 0)])
+def test_the_upgrade_step_moves_samples_and_converts_only_for_a_new_version(name, converted, rerun):
+    """kitti-stereo has version 2, which gives photos as small as these the same matches."""
     with pytest.raises(prep.PrepError, match=r"(?s)to another split.*--overwrite"):
         rerun(name)
     result = rerun(name, overwrite=True)
-    assert result.worked == 0 and result.difference.moved and not result.difference.changed
+    assert result.worked == converted and result.difference.moved and not result.difference.changed
     assert_whole(name)
     assert prep.verify(f"stores/{name}.zarr", workers=0, quiet=True).ok
-    assert not rerun(name).difference
+    again = rerun(name)
+    assert again.worked == 0 and not again.difference
     assert format_of(name) == 2 and any("time" in sample for sample in prep.open(f"stores/{name}.zarr"))
 
 

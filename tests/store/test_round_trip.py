@@ -18,7 +18,7 @@ import prep
 from prep import fields
 from prep.schema.layout import Layout
 from prep.schema.store import Unfinished
-from prep.store import metadata, shards
+from prep.store import documents, metadata, shards
 from prep.store.folder import LocalFolder
 from prep.store.receipt import SampleWriter
 
@@ -53,6 +53,39 @@ def test_any_window_of_any_sample_comes_back(field, tile, sizes, data):
             window = tuple(slice(span.start, span.stop) for span in box)
             np.testing.assert_array_equal(reader.read(3 * len(sizes) + row, box), array[window], strict=True)
             np.testing.assert_array_equal(reader.read(3 * len(sizes) + row, list(map(range, array.shape))), array)
+
+
+@pytest.mark.parametrize("field", KINDS, ids=lambda field: f"{field.name}-{field.codec}")
+def test_padding_holds_nothing_of_an_earlier_sample(tmp_path, field):
+    """The writer reuses one chunk. A whole tile that is not contiguous goes through it too."""
+    sizes = [
+        (7, 7),
+        (7, 7),
+        (3, 7),
+        (7, 3),
+        (8, 8),
+        (7, 3),
+        (8, 16),
+        (7, 3),
+        (19, 13),
+        (3, 5),
+        (24, 24),
+        (3, 5),
+        (1, 1),
+    ]
+    layout = Layout((field,), len(sizes), (8, 8), (24, 24))
+    grid, folder = layout.grids[field.name], LocalFolder(str(tmp_path))
+    expected = np.full((len(sizes), *grid.room), grid.fill, grid.dtype)
+    arrays = [noise(field, size, row) for row, size in enumerate(sizes)]
+    with SampleWriter(folder, layout, 0) as writer:
+        for row, array in enumerate(arrays):
+            writer.add(row, {field.name: array})
+            expected[row, : array.shape[0], : array.shape[1]] = array
+    document = documents.sharded(grid, expected.shape, list("syxc"[: expected.ndim]))
+    folder.write(f"{field.name}/zarr.json", documents.text(document))
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / field.name, mode="r")[...], expected, strict=True)
+    for row, array in enumerate(arrays):
+        np.testing.assert_array_equal(shards.ArrayReader(folder, grid).whole(row, array.shape), array, strict=True)
 
 
 def tensor(path):
