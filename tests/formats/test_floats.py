@@ -94,7 +94,7 @@ def test_text_grid_equals_loadtxt_bit_for_bit(text):
 @pytest.mark.parametrize("form", ["g", ".3f", ".9e", "+.17g"])
 def test_text_grid_rounds_as_loadtxt_does(form):
     random = np.random.default_rng(0)
-    values = random.normal(size=(40, 50)) * 10.0 ** random.integers(-8, 9, (40, 50))
+    values = random.normal(size=(150, 20)) * 10.0 ** random.integers(-8, 9, (150, 20))  # several batches of rows
     assert_as_loadtxt("".join(" ".join(format(value, form) for value in row) + " \n" for row in values))
 
 
@@ -102,3 +102,13 @@ def test_text_grid_rounds_as_loadtxt_does(form):
 def test_ragged_rows_are_refused_even_if_their_numbers_would_fill_a_grid(data):
     with pytest.raises(Damaged, match="unreadable depth text"):
         floats.text_grid(data)
+
+
+def test_a_later_batch_of_rows_may_not_have_another_width():
+    with pytest.raises(Damaged, match="rows of 2 and of 1 numbers"):
+        floats.text_grid(b"1 2\n" * floats._ROWS_AT_ONCE + b"3\n4\n")
+
+
+def test_lines_that_end_in_a_bare_carriage_return_are_not_taken_for_one_row():
+    with pytest.raises(Damaged, match="carriage return"):
+        floats.text_grid(b"1 2\r3 4\r")

@@ -1,8 +1,7 @@
-"""kornia-rs decodes plain RGB PNGs, and must give no other answer than libpng."""
+"""Odd PNGs get libpng's answer, whichever decoder reads them. A faster one may skip a check, such as the Adler-32."""
 
 import struct
 import zlib
-from unittest import mock
 
 import imagecodecs
 import numpy as np
@@ -107,11 +106,3 @@ def test_the_answer_is_that_of_libpng(name):
                 read(data)
         else:
             np.testing.assert_array_equal(read(data), expected, strict=True)
-
-
-@pytest.mark.parametrize("name", ["plain", "gAMA", "many small IDATs"])
-def test_a_plain_file_needs_no_libpng(name):
-    with mock.patch.object(imagecodecs, "png_decode", side_effect=AssertionError("libpng was asked")):
-        pixels = images.rgb(SOUND[name])
-    np.testing.assert_array_equal(pixels, NOISE, strict=True)
-    assert pixels.flags.writeable and pixels.flags.c_contiguous
