@@ -10,11 +10,14 @@ SCENE_LENGTH = 50
 
 @dataclass(frozen=True)
 class Case:
-    """`id` and `paths` are templates. `target` is what is read beside the photo. `tiled` maps are read as crops too."""
+    """`id` and `paths` are templates. `target` is what is read beside the photo. `tiled` maps are read as crops too.
+
+    `small` is a count of samples. `rate` is about how many prep converts in a second on the machine of the docs.
+    """
 
     recipe: str
     small: int
-    large: int
+    rate: float
     id: str
     paths: Mapping[str, str]
     target: str = "depth"
@@ -23,6 +26,10 @@ class Case:
     @staticmethod
     def _filled(template: str, i: int) -> str:
         return template.format(i=i, number=i + 1, scene=f"{i // SCENE_LENGTH:04}", stamp=f"{1000 + i / 10:.6f}")
+
+    def count(self, seconds: float) -> int:
+        """An even number of samples that take prep about this long."""
+        return 2 * round(self.rate * seconds / 2)
 
     def id_of(self, i: int) -> str:
         return self._filled(self.id, i)
@@ -41,14 +48,14 @@ _ALL = (
     Case(
         "tum",
         25,
-        2000,
+        160,
         "freiburg1_{scene}/{stamp}",
         _folders("freiburg1_{scene}/*/{stamp}", rgb="rgb:.png", depth="depth:.png"),
     ),
     Case(
         "sintel",
         20,
-        400,
+        55,
         "s{scene}/frame_{i:04}",
         _folders(
             "training/*/s{scene}/frame_{i:04}",
@@ -61,7 +68,7 @@ _ALL = (
     Case(
         "kitti",
         20,
-        800,
+        95,
         DRIVE + "/image_02/{i:010}",
         {
             "rgb": f"2011_09_26/{DRIVE}/image_02/data/{{i:010}}.png",
@@ -71,7 +78,7 @@ _ALL = (
     Case(
         "eden",
         20,
-        300,
+        42,
         "{scene}/clear/A_{i:04}",
         _folders(
             "*/{scene}/clear/A_{i:04}_L",
@@ -84,19 +91,19 @@ _ALL = (
             instances="Segmentation:_Inst.png",
         ),
     ),
-    Case("nyu", 20, 1000, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
-    Case("diw", 100, 10000, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
+    Case("nyu", 20, 95, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
+    Case("diw", 100, 1100, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
     Case(
         "megadepth",
         20,
-        500,
+        36,
         "{scene}/dense0/{i:06}",
         _folders("{scene}/dense0/*/{i:06}", rgb="imgs:.jpg", depth="depths:.h5"),
     ),
     Case(
         "eth3d",
         2,
-        32,
+        2.1,
         "s{i:04}/DSC_0001",
         _folders("s{i:04}/*/dslr_images/DSC_0001", rgb="images:.JPG", depth="ground_truth_depth:.JPG"),
         tiled=True,
@@ -104,7 +111,7 @@ _ALL = (
     Case(
         "geopose3k",
         20,
-        400,
+        36,
         "s{i:06}",
         {"rgb": "s{i:06}/photo.jpg", "depth": "s{i:06}/pinhole/distance_crop.pfm.gz"},
         tiled=True,
@@ -112,7 +119,7 @@ _ALL = (
     Case(
         "lsar",
         20,
-        200,
+        19,
         "alps_{scene}/{i:06}",
         _folders(
             "alps_{scene}/export/rendered_dataset/real/{i:06}",
@@ -125,7 +132,7 @@ _ALL = (
     Case(
         "kitti-stereo",
         10,
-        100,
+        17,
         DRIVE + "/{i:010}",
         _folders(f"2011_09_26/{DRIVE}/*/data/{{i:010}}", rgb="image_02:.png", rgb_right="image_03:.png"),
         "rgb_right",

@@ -9,13 +9,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
 
 import prep
-from benchmarks import formats, measure
+from benchmarks import conversion, measure
 from benchmarks.cases import CASES
 from benchmarks.inputs import Inputs, diw_record
 from benchmarks.measure import PREP, timed
@@ -40,11 +41,23 @@ def _fresh(folder: Path, *options: object, recipe: str = "tum") -> measure.Run:
 def startup(inputs: Inputs, folder: Path, scale: float) -> Figures:
     yield "`prep --help`", f"{min(timed(folder, *PREP, '--help').seconds for _ in range(5)):.2f} s"
     raw = inputs.samples / "tum/rgbd_dataset_freiburg1_rpy"
-    yield "The 25 real TUM samples", f"{min(_fresh(folder, '--raw', raw).seconds for _ in range(3)):.1f} s"
+    command = median(_fresh(folder, "--raw", raw).seconds for _ in range(3))
+    script = "import prep, sys; prep.run('tum', sys.argv[1], sys.argv[2])"
+    python = median(timed(folder, sys.executable, "-c", script, raw, f"out{n}").seconds for n in range(3))
+    yield "The 25 real TUM samples", f"{command:.2f} s; a script with `prep.run` {python:.2f} s"
+
+
+def workers(inputs: Inputs, folder: Path, seconds: float, rounds: int) -> Figures:
+    inputs.write(TUM, folder / "raw", count := TUM.count(seconds))
+    turns = [
+        [conversion.convert(TUM, folder, count, "prep", "--workers", n).seconds for n in (1, 2)] for _ in range(rounds)
+    ]
+    one, two = map(median, zip(*turns, strict=True))
+    yield f"`prep run tum`, {count:,} samples, one worker and two", f"{one:.1f} and {two:.1f} s, {one / two:.2f}x"
 
 
 def options(inputs: Inputs, folder: Path, scale: float) -> Figures:
-    count = round(1000 * scale)
+    count = round(800 * scale)
     inputs.write(TUM, folder / "raw", count)
     for form in ("zip", "gztar"):
         shutil.make_archive(str(folder / "download"), form, folder / "raw")
@@ -52,7 +65,6 @@ def options(inputs: Inputs, folder: Path, scale: float) -> Figures:
         "a folder": ("--raw", "raw"),
         "a ZIP": ("--raw", "download.zip"),
         "a tar.gz": ("--raw", "download.tar.gz"),
-        "a folder, `--workers 1`": ("--raw", "raw", "--workers", 1),
         "a folder, `--max-side 384`": ("--raw", "raw", "--max-side", 384),
     }
     best = {name: _fresh(folder, *run).seconds for name, run in runs.items()}
@@ -61,7 +73,7 @@ def options(inputs: Inputs, folder: Path, scale: float) -> Figures:
             f"`prep run tum`, {count:,} samples from {name}",
             f"{seconds:.1f} s, {best['a folder'] / seconds:.0%} of the first's speed",
         )
-    formats.convert(TUM, folder, count, "prep")
+    conversion.convert(TUM, folder, count, "prep")
     for sample in (store := prep.open(folder / "prep")):
         save(folder / "predictions", sample["id"], np.nan_to_num(sample["depth"], nan=1) * 1.1)
     split = store[0]["split"]
@@ -105,7 +117,7 @@ def _thumbnails(raw: Path, count: int) -> None:
 
 
 def growth(inputs: Inputs, folder: Path, scale: float) -> Figures:
-    for count in (round(20_000 * scale), round(200_000 * scale)):
+    for count in (round(10_000 * scale), round(100_000 * scale)):
         _thumbnails(folder / "raw", count)
         run = _fresh(folder, "--raw", "raw", recipe="diw")
         memory = f"worker {run.child_memory / 1e6:.0f} MB, client with scheduler {run.memory / 1e6:.0f} MB"
@@ -159,7 +171,7 @@ def _masks(inputs: Inputs, folder: Path, count: int, card: str | None) -> tuple[
 
 
 def masks(inputs: Inputs, folder: Path, scale: float) -> Figures:
-    for count in (6, round(45 * scale)):
+    for count in (6, round(24 * scale)):
         yield _masks(inputs, folder, count, None)
 
 

@@ -1,6 +1,7 @@
 """Raw datasets of any length, as copies of a few real samples, or of generated ones where there are none.
 
-The held-out set mirrors real samples, and generates other scenes.
+The held-out set has real files as they were downloaded. The set for tuning has them mirrored and encoded anew, and
+generates other scenes.
 """
 
 import gzip
@@ -11,13 +12,14 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import h5py
 import numpy as np
 from PIL import Image
 
-from benchmarks.cases import Case
+from benchmarks.cases import CASES, Case
 from prep import demo
 from prep.demo import files as encode
 from prep.fields import Array, Size
@@ -25,6 +27,7 @@ from prep.formats import floats
 
 Prototype = dict[str, bytes]
 DIW_RELATION = (40, 60, 300, 410)
+_COPIED_BYTES = 10**9  # further samples are hard links, so that a long input fits in the page cache
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,15 @@ class Inputs:
     held_out: bool
 
     def _turned(self, array: Array) -> Array:
-        return np.ascontiguousarray(array[:, ::-1] if self.held_out else array)
+        return np.ascontiguousarray(array if self.held_out else array[:, ::-1])
 
     def _pixels(self, name: str | Path, size: Size | None = None) -> Array:
         with Image.open(self.samples / name) as image:
             return self._turned(np.asarray(image.convert("RGB").resize(size[::-1]) if size else image))
 
     def _image(self, name: str | Path, size: Size | None = None, form: str = "PNG") -> bytes:
+        if self.held_out and not size and form == "PNG":
+            return (self.samples / name).read_bytes()
         Image.fromarray(self._pixels(name, size)).save(out := io.BytesIO(), form, quality=92)
         return out.getvalue()
 
@@ -57,7 +62,7 @@ class Inputs:
             for paths in zip(*found.values(), strict=True):
                 yield {role: path.read_bytes() for role, path in zip(found, paths, strict=True)}
 
-    def prototypes(self, case: Case) -> Iterator[Prototype]:
+    def _prototypes(self, case: Case) -> Iterator[Prototype]:
         name, alps = case.recipe, "geopose3k/geoPose3K_final_publish/unnamed_matterhorn/cyl"
         mountains = self._matching("geopose3k/extras/photos/*/photo.png")
         if name == "tum":
@@ -91,8 +96,11 @@ class Inputs:
             photos = [self._image(path, (768, 1024)) for path in mountains]
             depth = gzip.compress(text.getvalue(), 6)
             yield from ({"rgb": a, "render": b, "depth": depth} for a, b in zip(photos, photos[::-1], strict=True))
+        elif name == "megadepth":  # one sample, as Zarr's arrays need one size
+            path = self._matching("megadepth-0048/**/depths/*.h5")[0 if self.held_out else 1]
+            yield {"rgb": (path.parent.parent / f"imgs/{path.stem}.jpg").read_bytes(), "depth": path.read_bytes()}
         else:
-            sizes = {"eden": (480, 640), "megadepth": (1067, 1600), "eth3d": (4032, 6048)}
+            sizes = {"eden": (480, 640), "eth3d": (4032, 6048)}
             yield from self._generated(case, sizes[name], 1 if name == "eth3d" else 2)
 
     def real_mountains(self) -> list[Prototype]:
@@ -132,12 +140,18 @@ class Inputs:
         if case.recipe == "nyu":
             self._write_nyu(raw / case.paths["frames"], count)
             return
-        prototypes, lists = prototypes or list(self.prototypes(case)), defaultdict[Path, list[str]](list)
+        prototypes, lists = prototypes or _made_once(self, case.recipe), defaultdict[Path, list[str]](list)
+        copies = len(prototypes) * max(
+            1, _COPIED_BYTES // sum(len(data) for each in prototypes for data in each.values())
+        )
         for i in range(count):
             for role, name in case.files(raw, i).items():
                 path = Path(name)
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(prototypes[i % len(prototypes)][role])
+                if i < copies:
+                    path.write_bytes(prototypes[i % len(prototypes)][role])
+                else:
+                    path.hardlink_to(case.files(raw, i % copies)[role])
                 if case.recipe == "tum":
                     lists[path.parent.with_suffix(".txt")].append(f"{path.stem} {role}/{path.name}")
                 elif case.recipe == "diw":
@@ -147,6 +161,11 @@ class Inputs:
         if case.recipe.startswith("kitti"):
             shutil.copy(self.samples / "kitti/raw/2011_09_26/calib_cam_to_cam.txt", raw / "2011_09_26")
         os.sync()
+
+
+@lru_cache(maxsize=1)
+def _made_once(inputs: Inputs, recipe: str) -> list[Prototype]:
+    return list(inputs._prototypes(CASES[recipe]))
 
 
 def diw_record(name: str, image: bytes) -> str:

@@ -71,7 +71,7 @@ def evict(folder: Path) -> None:
 
 def warm(folder: Path) -> None:
     block = bytearray(1 << 22)
-    for path in files_in(folder):
+    for path in {path.stat().st_ino: path for path in files_in(folder)}.values():
         with open(path, "rb", buffering=0) as stream:
             while stream.readinto(block):
                 pass

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import h5py
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from torch.utils.data import DataLoader, RandomSampler
 import prep
 from benchmarks import plain
 from benchmarks.cases import Case
+from benchmarks.decoders import Usual
 from benchmarks.writers import RAGGED, WORKERS
 from prep import training
 
@@ -38,8 +40,12 @@ def _zarr_arrays(path: Path) -> dict[str, Any]:
     return dict(zarr.open_group(path, mode="r").arrays())
 
 
+def _image(data: Any) -> Any:
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+
+
 def _decoded(name: str, data: bytes) -> Any:
-    return np.load(io.BytesIO(data)) if name.endswith(".npy") else plain.image(np.frombuffer(data, np.uint8))
+    return np.load(io.BytesIO(data)) if name.endswith(".npy") else _image(data)
 
 
 def pack_webdataset(files: Path, out: Path, count: int) -> None:
@@ -64,20 +70,18 @@ class Reader:
 
     def _picked(self, held: Any, names: tuple[str, ...] | None, read: Callable[[str], Any], window: Window) -> Sample:
         wanted = names or [name.removesuffix("_file") for name in held if name != "matches"]
-        kept = {
-            name: plain.image(np.frombuffer(read("rgb_file"), np.uint8))[window] for name in wanted if name not in held
-        }
+        kept = {name: _image(read("rgb_file"))[window] for name in wanted if name not in held}
         return kept | {name: read(name) for name in wanted if name in held}
 
     def raw(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
-        sample = plain.load(self.case, self.folder / "raw", i, everything=False)
+        sample = plain.load(self.case, self.folder / "raw", i, Usual(), everything=False)
         return {name: sample[name][window] for name in names or sample}
 
     def prep(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
         sample = _opened(prep.open, self, "prep", os.getpid()).read(
             self.case.id_of(i), names, None if window == WHOLE else window
         )
-        return {name: value for name, value in sample.items() if name not in ("id", "split")}
+        return {name: value for name, value in sample.items() if name not in ("id", "split", "scene", "time")}
 
     def files(self, i: int, names: tuple[str, ...] | None, window: Window) -> Sample:
         paths = (self.folder / "files").glob(f"{i:07}.*")
@@ -101,6 +105,7 @@ class Reader:
     def loader(self, contender: str, crops: bool) -> Any:
         names, size = ("rgb", self.case.target), self.prep(0, ("rgb",), WHOLE)["rgb"].shape[:2]
         options: Any = {"batch_size": 2 if self.case.recipe == "eth3d" else 8, "num_workers": WORKERS}
+        options["multiprocessing_context"] = "fork"
 
         def finished(read: Callable[[Any, tuple[str, ...], Window], Sample], key: Any) -> Sample:
             top, left = (random.randrange(side - CROP) if crops else 0 for side in size)

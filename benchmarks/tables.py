@@ -23,40 +23,44 @@ def _row(*cells: object) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def _lead(seconds: Mapping[str, float], rivals: tuple[str, ...] = _WRITERS) -> float:
-    return min(seconds[name] for name in rivals if name in seconds) / seconds["prep"]
+def _lead(duel: Mapping[str, Any]) -> float:
+    return float(duel["seconds"][duel["rival"]] / duel["seconds"]["prep"])
+
+
+def headline(results: Mapping[str, Any]) -> Iterator[str]:
+    yield _table("recipe", "samples", "prep", "fastest rival", "prep is faster by")
+    for recipe, result in results.items():
+        duel = result["duel"]
+        ours, theirs = (f"{duel['seconds'][name]:.0f} s" for name in ("prep", duel["rival"]))
+        yield _row(recipe, f"{duel['count']:,}", ours, f"{theirs}, {NAMES[duel['rival']]}", f"{_lead(duel):.2f}x")
+    mean = geometric_mean(_lead(result["duel"]) for result in results.values())
+    yield _row("**geometric mean**", "", "", "", f"**{mean:.2f}x**")
 
 
 def conversion(results: Mapping[str, Any]) -> Iterator[str]:
-    rivals = (NAMES[name] for name in _WRITERS)
-    yield _table(
-        "recipe", "samples", "prep, s", *rivals, "fastest", "of the limit", "small input", "size", "rerun", "worker"
-    )
+    yield _table("recipe", "same decoders", "of the limit", "small input", "rerun", "size", "worker")
     for recipe, result in results.items():
-        large = result["large"]
-        seconds, ours = large["seconds"], large["seconds"]["prep"]
+        duel, small = result["duel"], dict(result["small"])
+        seconds, ours, quick = duel["seconds"], duel["seconds"]["prep"], small.pop("prep")
+        limit = max("decode", "write", key=seconds.get)
         yield _row(
             recipe,
-            f"{large['count']:,}",
-            f"{ours:.1f}",
-            *(f"{seconds[name] / ours:.1f}" for name in _WRITERS),
-            f"**{_lead(seconds):.2f}**",
-            f"{seconds['decode'] / ours:.0%}",
-            f"{_lead(result['small']['seconds']):.2f}",
-            f"{large['bytes']['prep'] / large['bytes']['raw']:.2f}",
-            f"{result['rerun'] / ours:.0%}",
-            f"{large['worker_memory'] / 1e6:.0f} MB",
+            f"{seconds['same decoders'] / ours:.1f}x",
+            f"{seconds[limit] / ours:.0%} ({limit})",
+            f"{min(small.values()) / quick:.2f}x ({quick:.1f} s)",
+            f"{seconds['rerun'] / ours:.1%}",
+            f"{duel['bytes']['prep'] / duel['bytes']['raw']:.2f}",
+            f"{duel['worker_memory'] / 1e6:.0f} MB",
         )
-    means = [
-        geometric_mean(_lead(result["large"]["seconds"], rivals) for result in results.values())
-        for rivals in (_WRITERS, _WRITERS[1:])
-    ]
-    yield f"\nGeometric mean over the fastest rival: {means[0]:.2f}. Without the uncompressed `.npy`: {means[1]:.2f}."
+    yield _table("recipe", "samples", *map(NAMES.get, _WRITERS))
+    for recipe, result in results.items():
+        heats = result["heats"]
+        yield _row(recipe, f"{heats['count']:,}", *(f"{1000 * heats['each'][name]:.1f}" for name in _WRITERS))
 
 
 def reading(results: Mapping[str, Any]) -> Iterator[str]:
     yield _table("recipe", "read", "prep, per s", "`prep.training`", "MB", *map(NAMES.get, _READERS), "no loader")
-    for recipe, result in results.items():
+    for recipe, result in ((recipe, each["reading"]) for recipe, each in results.items()):
         sizes = result["bytes"]
         for kind in dict.fromkeys(key.partition(",")[0] for key in result["rates"]):
             both = [result["rates"][f"{kind}, {cache}"] for cache in ("warm", "cold")]
@@ -72,6 +76,7 @@ def reading(results: Mapping[str, Any]) -> Iterator[str]:
 
 def lines(results: Mapping[str, Any]) -> Iterator[str]:
     if recipes := results.get("recipes"):
+        yield from headline(recipes)
         yield from conversion(recipes)
         yield from reading(recipes)
     if parts := results.get("commands"):

@@ -1,11 +1,16 @@
-"""The conversion rivals, each run as `python -m benchmarks.writers RIVAL RECIPE RAW OUT COUNT` on two processes."""
+"""The conversion rivals, each run as `python -m benchmarks.writers RIVAL RECIPE RAW OUT COUNT` on two processes.
+
+Each prints its seconds from after its imports and its cluster's start. With `--preps-decoders` it decodes as prep does.
+"""
 
 import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +19,19 @@ import numpy as np
 
 from benchmarks import plain
 from benchmarks.cases import CASES, Case
+from benchmarks.decoders import Array, Preps, Usual
 
 WORKERS = 2
 TILE = 256
 RAGGED = ("rgb_file", "matches")  # fields whose length varies
+
+
+@contextmanager
+def _timed() -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    os.sync()
+    print(f"\n{time.perf_counter() - start}")
 
 
 @dataclass(frozen=True)
@@ -26,16 +40,17 @@ class Job:
     raw: Path
     out: Path
     count: int
+    preps_decoders: bool
 
     def load(self, i: int) -> dict[str, Any]:
-        return plain.load(self.case, self.raw, i)
+        return plain.load(self.case, self.raw, i, Preps() if self.preps_decoders else Usual())
 
-    def chunk(self, array: plain.Array) -> tuple[int, ...]:
+    def chunk(self, array: Array) -> tuple[int, ...]:
         """Large maps are tiled, as anyone who trains on crops would have them."""
         return (TILE, TILE, *array.shape[2:]) if self.case.tiled else array.shape
 
     def each(self, function: Callable[[int], None]) -> None:
-        with multiprocessing.get_context("fork").Pool(WORKERS) as pool:
+        with _timed(), multiprocessing.get_context("fork").Pool(WORKERS) as pool:
             pool.map(function, range(self.count))
 
     def _save_files(self, i: int) -> None:
@@ -61,7 +76,8 @@ class Job:
                     file.create_dataset(f"{i}/{name}", data=array, **({} if name in RAGGED else packing))
 
     def hdf5(self) -> None:
-        with multiprocessing.get_context("fork").Pool(WORKERS) as pool:
+        import_module("h5py")
+        with _timed(), multiprocessing.get_context("fork").Pool(WORKERS) as pool:
             pool.map(self._save_hdf5, range(WORKERS), 1)
 
     def _save_zarr(self, numbers: range) -> None:
@@ -91,7 +107,9 @@ class Job:
             n_workers=WORKERS, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as client:
             parts = [range(self.count)[start : start + step] for start in range(0, self.count, step)]
-            client.gather(client.map(self._save_zarr, parts))
+            client.run(self._save_zarr, range(0))  # which imports
+            with _timed():
+                client.gather(client.map(self._save_zarr, parts))
 
     def _for_litdata(self, i: int) -> dict[str, Any]:
         arrays = sorted(self.load(i).items())
@@ -100,47 +118,32 @@ class Job:
     def litdata(self) -> None:
         import litdata
 
-        numbers = list(range(self.count))
-        litdata.optimize(
-            self._for_litdata, numbers, str(self.out), chunk_bytes="64MB", compression="zstd", num_workers=WORKERS
-        )
+        options: Any = {"chunk_bytes": "64MB", "compression": "zstd", "num_workers": WORKERS, "start_method": "fork"}
+        with _timed():
+            litdata.optimize(self._for_litdata, list(range(self.count)), str(self.out), **options)
 
     def _decode(self, i: int) -> None:
-        from prep.formats import floats, hdf5, images, mat
-
-        readers: dict[str, Callable[[bytes], Any]] = {
-            "png": images.rgb,
-            "jpg": images.checked_file if self.case.recipe in plain.KEPT_JPEG else images.rgb,
-            "thumb": images.checked_file,
-            "dpt": floats.dpt,
-            "flo": floats.flo,
-            "mat": mat.array,
-            "h5": lambda data: hdf5.grid(data, "depth"),
-            "gz": floats.pfm if self.case.recipe == "geopose3k" else floats.text_grid,
-        }
+        decode = Preps()
         for role, path in self.case.files(self.raw, i).items():
             if role == "frames":
-                with open(path, "rb") as stream, hdf5.opened(stream) as file:
-                    for name in ("images", "depths", "labels", "instances"):
-                        file.array(name, i)
-                continue
-            data, suffix = Path(path).read_bytes(), path.rpartition(".")[2].lower()
-            if role in ("segmentation", "instances") or (role, suffix) == ("depth", "png"):
-                (images.counts if role == "depth" else images.labels)(data)
-            elif (role, suffix) != ("depth", "jpg"):  # ETH3D's dumps need no decoding
-                readers[suffix](data)
+                for name in plain.NYU_ARRAYS:
+                    decode.frame(path, name, i)
+            elif role == "rgb" and self.case.recipe in plain.KEPT_JPEG:
+                decode.checked_file(path)
+            else:
+                plain.decoded(self.case.recipe, role, path, decode)
 
     def decode(self) -> None:
-        """The limit: prep's own decoders and nothing else. Prints its seconds, which leave out the imports."""
-        self._decode(0)
-        start = time.perf_counter()
+        """Part of the limit: prep's decoders and nothing else."""
         self.each(self._decode)
-        print(time.perf_counter() - start)
 
 
 if __name__ == "__main__":
     from benchmarks import writers  # so that other processes can import what they are sent
 
-    rival, recipe, raw, out, count = sys.argv[1:]
+    rival, recipe, raw, out, count, *flags = sys.argv[1:]
     Path(out).mkdir(parents=True)
-    getattr(writers.Job(CASES[recipe], Path(raw), Path(out), int(count)), rival)()
+    job = writers.Job(CASES[recipe], Path(raw), Path(out), int(count), "--preps-decoders" in flags)
+    if job.preps_decoders:
+        job._decode(0)  # which imports
+    getattr(job, rival)()
