@@ -7,13 +7,13 @@ import re
 import struct
 import warnings
 
-import imagecodecs
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from prep.errors import Damaged
 from prep.fields import Array, Size
+from prep.formats import png
 from prep.formats.checks import TOO_LARGE, check_size, decoding
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
@@ -68,7 +68,7 @@ def _png(data: bytes) -> Array:
         raise Damaged("not a PNG", f"{len(data)} bytes, starting {data[:8]!r}")
     size(data)
     with decoding("PNG"):
-        return imagecodecs.png_decode(data)
+        return png.decode(data)
 
 
 def _without_metadata(jpeg: bytes) -> bytes:

@@ -106,3 +106,11 @@ def test_the_answer_is_that_of_libpng(name):
                 read(data)
         else:
             np.testing.assert_array_equal(read(data), expected, strict=True)
+
+
+def test_libpng_is_spared_the_inflating_of_a_usual_file(monkeypatch):
+    given, decode = [], imagecodecs.png_decode
+    monkeypatch.setattr(imagecodecs, "png_decode", lambda data: given.append(data) or decode(data))
+    flat = np.full_like(NOISE, 7)
+    np.testing.assert_array_equal(images.rgb(file(idat(rows(flat, (0,))))), flat)
+    assert flat[0].tobytes() in given[0]
