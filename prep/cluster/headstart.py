@@ -23,11 +23,13 @@ from pathlib import Path
 
 import cv2
 
+from prep.cluster.local import keep_freed_memory
 from prep.cluster.tasks import Task, finished
 
 _NUMBER = struct.Struct("i")
 _MOST_JOBS = select.PIPE_BUF // _NUMBER.size  # which fit in any pipe
-_FIRST_LOOK, _WORTH_A_CLUSTER = 1.0, 3.0  # seconds: of the run so far, and of the work that is left
+# Seconds of the run so far, and of the work that is left. A cluster takes a few to start, and brings the dashboard.
+_FIRST_LOOK, _WORTH_A_CLUSTER = 3.0, 60.0
 _STOPS = {signal.SIGINT, signal.SIGTERM}
 _FORK_SAFE_THREADS = ("jemalloc",)
 
@@ -97,6 +99,7 @@ class HeadStart[J](AbstractContextManager["HeadStart[J]"]):
             finished(result)
             self._done[number] = self._sizes[number]
 
+        keep_freed_memory()
         gc.freeze()  # or collecting would copy the parent's pages
         behind = ThreadPoolExecutor(1)
         last = behind.submit(lambda: None)

@@ -1,5 +1,6 @@
 """Starting a Dask cluster on this machine."""
 
+import ctypes
 import logging
 import os
 import runpy
@@ -17,15 +18,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from distributed import LocalCluster
 
+# glibc's settings, by their variable and their number. Freed memory is kept, or each frame would be paged in anew.
+_MALLOC = {
+    ("MALLOC_TRIM_THRESHOLD_", -1): 1 << 30,
+    ("MALLOC_TOP_PAD_", -2): 64 << 20,
+    ("MALLOC_MMAP_THRESHOLD_", -3): 256 << 20,
+    ("MALLOC_ARENA_MAX", -8): 1,  # a thread's own arena would not keep an array of over 64 MB
+}
 WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Dask has freed memory handed back to the system at once, and then every frame's arrays are paged in anew.
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-    "MALLOC_MMAP_THRESHOLD_": str(256 << 20),
-    "MALLOC_TOP_PAD_": str(64 << 20),
-    "MALLOC_ARENA_MAX": "1",  # a thread's own arena would not keep an array of over 64 MB
+    **{variable: str(value) for (variable, _), value in _MALLOC.items()},
 }
 _CONFIG = {
     "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
@@ -35,6 +39,13 @@ _CONFIG = {
 }
 _FEW_FORKS = 4
 _owns_fork_server = ContextVar("owns_fork_server", default=False)
+
+
+def keep_freed_memory() -> None:
+    """Give this process the allocator's settings that a worker gets from its environment."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for (_, number), value in _MALLOC.items():
+            mallopt(number, value)
 
 
 def _memory_limit() -> int:

@@ -112,6 +112,12 @@ def test_a_long_run_is_handed_to_a_cluster_and_converts_each_sample_once(raw, ke
     assert_equals(clean)
 
 
+def test_asking_for_the_dashboard_starts_a_cluster_at_once(raw, keys):
+    done = completed(*command(raw, "--workers", 1, "--dashboard", "127.0.0.1:0"), **watched(patient=True))
+    assert done.returncode == 0 and "Dashboard" in done.stderr, done.stderr
+    assert decoded() == sorted((key, "worker") for key in keys)
+
+
 def test_a_program_with_another_thread_uses_a_cluster(raw, keys, clean):
     done = completed(raw, 1, code=THREADS["python"] + PROGRAM, **watched(patient=True))
     assert done.returncode == 0 and "Dashboard" in done.stderr, done.stderr

@@ -4,7 +4,7 @@ A depth file is known by its CRC-32. The variables are:
 
 - WATCHED_CRASH: the file that kills its process.
 - WATCHED_HOLD: files at which a fork waits until the client tells the forks to take no more jobs.
-- WATCHED_PATIENT: no run counts as long, however busy the machine is.
+- WATCHED_PATIENT: no run counts as long, however busy the machine is. Without it, one of three seconds does.
 - WATCHED_FULL: part of the name of a file that cannot be put in its place.
 """
 
@@ -41,9 +41,8 @@ def patch_head_start(module):
         stop(self, lambda *progress: ((FOLDER / "go").touch(), show(*progress)))
 
     module.HeadStart.stop = stop
-    if "WATCHED_PATIENT" in ENVIRONMENT:
-        assert module._FIRST_LOOK
-        module._FIRST_LOOK = float("inf")
+    assert module._FIRST_LOOK and module._WORTH_A_CLUSTER
+    module._FIRST_LOOK, module._WORTH_A_CLUSTER = float("inf") if "WATCHED_PATIENT" in ENVIRONMENT else 1, 3
 
 
 class Patching:
