@@ -31,7 +31,7 @@ def main(
     if unknown := set(parts or ()) - set(PARTS):
         raise typer.BadParameter(f"there is no part {min(unknown)}")
     inputs, cores = Inputs(samples.resolve(), held_out=not tune), sorted(os.sched_getaffinity(0))
-    seconds, rounds = (30 * scale, 3) if long else (6 * scale, 1)
+    seconds, rounds = (30 * scale, 3) if long else (5 * scale, 1)
     results = Path(f"data/bench-{'tune' if tune else 'held-out'}.json")  # keeps the parts of earlier runs too
     found: dict[str, Any] = json.loads(results.read_text()) if results.exists() else {"recipes": {}, "commands": {}}
     results.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ def main(
                     known = {"small": conversion.small(case, inputs, folder)}
                     known["heats"] = conversion.heats(case, inputs, folder)
                     known["reading"] = reading.run(case, folder, known["heats"]["count"])
-                duel = conversion.duel(case, inputs, folder, known["heats"]["each"], seconds, rounds)
+                duel = conversion.duel(case, inputs, folder, known["heats"], seconds, rounds)
                 found["recipes"][part] = known | {"duel": duel}
             elif part == "workers":
                 found["commands"][part] = list(commands.workers(inputs, folder, seconds, rounds))

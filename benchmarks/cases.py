@@ -48,7 +48,7 @@ _ALL = (
     Case(
         "tum",
         25,
-        160,
+        130,
         "freiburg1_{scene}/{stamp}",
         _folders("freiburg1_{scene}/*/{stamp}", rgb="rgb:.png", depth="depth:.png"),
     ),
@@ -103,7 +103,7 @@ _ALL = (
     Case(
         "eth3d",
         2,
-        2.1,
+        2.4,
         "s{i:04}/DSC_0001",
         _folders("s{i:04}/*/dslr_images/DSC_0001", rgb="images:.JPG", depth="ground_truth_depth:.JPG"),
         tiled=True,

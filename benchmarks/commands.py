@@ -54,6 +54,8 @@ def workers(inputs: Inputs, folder: Path, seconds: float, rounds: int) -> Figure
     ]
     one, two = map(median, zip(*turns, strict=True))
     yield f"`prep run tum`, {count:,} samples, one worker and two", f"{one:.1f} and {two:.1f} s, {one / two:.2f}x"
+    on_cluster = conversion.convert(TUM, folder, count, "prep", "--dashboard", "127.0.0.1:0").seconds
+    yield "The same on a cluster of two from the start, with `--dashboard`", f"{on_cluster:.1f} s"
 
 
 def options(inputs: Inputs, folder: Path, scale: float) -> Figures:

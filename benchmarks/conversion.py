@@ -18,8 +18,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.measure import PREP, timed
 
 RIVALS = ("files", "hdf5", "zarr", "litdata")
-_HEAT_SECONDS, _FEWEST = 2.5, 8
-_CLOSE = 1.15  # a rival within this of the fastest in the heats may be the fastest in truth
+_HEAT_SECONDS, _FEWEST = 1.5, 6
 
 
 def convert(case: Case, folder: Path, count: int, contender: str, *options: object) -> measure.Run:
@@ -32,9 +31,8 @@ def convert(case: Case, folder: Path, count: int, contender: str, *options: obje
     return timed(folder, sys.executable, "-m", "benchmarks.writers", contender, case.recipe, *places, count, *options)
 
 
-def _steady(case: Case, folder: Path, count: int, rival: str, *options: object) -> float:
-    """A rival's seconds for each sample, once it has started."""
-    return float(convert(case, folder, count, rival, *options).output.split()[-1]) / count
+def _own_seconds(run: measure.Run) -> float:
+    return float(run.output.split()[-1])
 
 
 def small(case: Case, inputs: Inputs, folder: Path) -> dict[str, float]:
@@ -50,11 +48,16 @@ def heats(case: Case, inputs: Inputs, folder: Path) -> dict[str, Any]:
     """Every contender converts once, and leaves its output in `folder`."""
     inputs.write(case, folder / "raw", count := max(case.count(_HEAT_SECONDS), _FEWEST))
     convert(case, folder, count, "prep")
-    each = {name: _steady(case, folder, count, name) for name in RIVALS}
+    runs = {name: convert(case, folder, count, name) for name in RIVALS}
+    each = {name: _own_seconds(run) / count for name, run in runs.items()}
     for name in RIVALS:
         for i in (0, count - 1):
             readers.Reader(case, folder, count).check_equal(name, i)
-    return {"count": count, "each": each}
+    return {
+        "count": count,
+        "each": each,
+        "start": {name: run.seconds - _own_seconds(run) for name, run in runs.items()},
+    }
 
 
 def _writing(folder: Path, size: int) -> float:
@@ -68,12 +71,13 @@ def _writing(folder: Path, size: int) -> float:
     return seconds * size / (blocks << 23)
 
 
-def duel(case: Case, inputs: Inputs, folder: Path, each: dict[str, float], seconds: float, rounds: int) -> Any:
-    """prep and the fastest rival take turns. `each` is from the heats, and the first round settles a close one."""
+def duel(case: Case, inputs: Inputs, folder: Path, heat: dict[str, Any], seconds: float, rounds: int) -> Any:
+    """prep and the fastest rival take turns. That is the `heat`'s winner, unless the script beats it in round 1."""
     for name in ("raw", *RIVALS):
         shutil.rmtree(folder / name, ignore_errors=True)
     inputs.write(case, folder / "raw", count := max(case.count(seconds), 4))
-    rivals, times = [name for name in each if each[name] < _CLOSE * min(each.values())], defaultdict(list)
+    winner = min(RIVALS, key=lambda name: heat["start"][name] + count * heat["each"][name])
+    rivals, times = sorted({"files", winner}), defaultdict(list)
     for _ in range(rounds):
         times["prep"].append((ours := convert(case, folder, count, "prep")).seconds)
         rerun = timed(folder, *PREP, "run", case.recipe, "--raw", "raw", "--out", "prep")
@@ -85,8 +89,9 @@ def duel(case: Case, inputs: Inputs, folder: Path, each: dict[str, float], secon
             times[name].append(convert(case, folder, count, name).seconds)
             shutil.rmtree(folder / name)
         rivals = [min(rivals, key=lambda name: times[name][0])]
-    part = max(count // 8 * 2, 4)
-    scaled = {name: count * _steady(case, folder, part, name, "--preps-decoders") for name in (*rivals, "decode")}
+    part = max(count // 12 * 2, 4)
+    runs = {name: convert(case, folder, part, name, "--preps-decoders") for name in (*rivals, "decode")}
+    scaled = {name: _own_seconds(run) * count / part for name, run in runs.items()}
     limits = {"same decoders": scaled[rivals[0]], "decode": scaled["decode"], "write": _writing(folder, sizes["prep"])}
     found = {"count": count, "rival": rivals[0], "bytes": sizes, "worker_memory": ours.child_memory}
     return found | {"runs": times, "seconds": {name: median(some) for name, some in times.items()} | limits}
