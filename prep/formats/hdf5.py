@@ -13,9 +13,11 @@ from prep.errors import Damaged
 from prep.fields import Array
 from prep.formats.checks import check_shape, decoding
 
+_SMALL_CHUNK = 1 << 14  # bytes
+
 
 def _inflated(dataset: Any, index: tuple[int, ...]) -> Array | None:
-    """Part of a dataset whose only filter is gzip, by libdeflate, which is much faster than HDF5's zlib. Else None."""
+    """Part of a dataset whose only filter is gzip, inflated much faster than by HDF5's zlib. Else None."""
     if any(i >= length for i, length in zip(index, dataset.shape, strict=False)):
         return None
     if dataset.compression != "gzip" or dataset.id.get_create_plist().get_nfilters() != 1:
@@ -26,15 +28,19 @@ def _inflated(dataset: Any, index: tuple[int, ...]) -> Array | None:
     first = tuple(i - offset for i, offset in zip(index, within, strict=True))
     out, block = np.empty(shape, dataset.dtype), np.empty(chunk, dataset.dtype)
     part, raw, read = block[within], block.reshape(-1).view(np.uint8).data, dataset.id.read_direct_chunk
-    for corner in itertools.product(*(range(0, side, step) for side, step in zip(shape, part.shape, strict=True))):
+    # zlib-ng is the quicker to start on a block, and libdeflate the quicker to go through a long one.
+    inflate = imagecodecs.zlibng_decode if len(raw) <= _SMALL_CHUNK else imagecodecs.deflate_decode
+    starts = [range(0, side, step) for side, step in zip(shape, part.shape, strict=True)]
+    cuts = ([slice(start, start + axis.step) for start in axis] for axis in starts)
+    for corner, cut in zip(itertools.product(*starts), itertools.product(*cuts), strict=True):
         try:
             skipped, data = read(first + corner)
         except (RuntimeError, OSError, ValueError):  # never written, or damaged: HDF5 tells which
             return None
-        if skipped or len(imagecodecs.deflate_decode(data, out=raw)) != len(raw):
+        if skipped or len(inflate(data, out=raw)) != len(raw):
             return None
-        place = out[tuple(slice(start, start + step) for start, step in zip(corner, part.shape, strict=True))]
-        place[...] = part[tuple(map(slice, place.shape))]
+        place = out[cut]
+        place[...] = part if place.shape == part.shape else part[tuple(map(slice, place.shape))]
     return out
 
 
@@ -74,16 +80,16 @@ class Variables:
 
 
 @contextmanager
-def opened(stream: IO[bytes]) -> Iterator[Variables]:
+def opened(source: IO[bytes] | bytes) -> Iterator[Variables]:
     import h5py
 
-    with decoding("HDF5 file"), h5py.File(stream, "r") as file:
+    with decoding("HDF5 file"), h5py.File.in_memory(source) if isinstance(source, bytes) else h5py.File(source) as file:
         yield Variables(file)
 
 
 def grid(data: bytes, name: str) -> Array:
     """One two-dimensional dataset of a small file."""
-    with opened(io.BytesIO(data)) as file:
+    with opened(data or io.BytesIO()) as file:  # of no bytes, h5py would make a new file
         values = file.array(name)
     if values.ndim != 2:
         raise Damaged(f"{name} is not a map", f"shape {values.shape}")
