@@ -48,14 +48,14 @@ _ALL = (
     Case(
         "tum",
         25,
-        130,
+        165,
         "freiburg1_{scene}/{stamp}",
         _folders("freiburg1_{scene}/*/{stamp}", rgb="rgb:.png", depth="depth:.png"),
     ),
     Case(
         "sintel",
         20,
-        55,
+        54,
         "s{scene}/frame_{i:04}",
         _folders(
             "training/*/s{scene}/frame_{i:04}",
@@ -68,7 +68,7 @@ _ALL = (
     Case(
         "kitti",
         20,
-        95,
+        100,
         DRIVE + "/image_02/{i:010}",
         {
             "rgb": f"2011_09_26/{DRIVE}/image_02/data/{{i:010}}.png",
@@ -78,7 +78,7 @@ _ALL = (
     Case(
         "eden",
         20,
-        42,
+        45,
         "{scene}/clear/A_{i:04}",
         _folders(
             "*/{scene}/clear/A_{i:04}_L",
@@ -91,19 +91,19 @@ _ALL = (
             instances="Segmentation:_Inst.png",
         ),
     ),
-    Case("nyu", 20, 95, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
-    Case("diw", 100, 1100, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
+    Case("nyu", 20, 100, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
+    Case("diw", 100, 1250, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
     Case(
         "megadepth",
         20,
-        36,
+        35,
         "{scene}/dense0/{i:06}",
         _folders("{scene}/dense0/*/{i:06}", rgb="imgs:.jpg", depth="depths:.h5"),
     ),
     Case(
         "eth3d",
         2,
-        2.4,
+        2.3,
         "s{i:04}/DSC_0001",
         _folders("s{i:04}/*/dslr_images/DSC_0001", rgb="images:.JPG", depth="ground_truth_depth:.JPG"),
         tiled=True,
@@ -119,7 +119,7 @@ _ALL = (
     Case(
         "lsar",
         20,
-        19,
+        21,
         "alps_{scene}/{i:06}",
         _folders(
             "alps_{scene}/export/rendered_dataset/real/{i:06}",
@@ -132,7 +132,7 @@ _ALL = (
     Case(
         "kitti-stereo",
         10,
-        17,
+        22,
         DRIVE + "/{i:010}",
         _folders(f"2011_09_26/{DRIVE}/*/data/{{i:010}}", rgb="image_02:.png", rgb_right="image_03:.png"),
         "rgb_right",

@@ -34,7 +34,8 @@ def _seconds(call: Callable[[], object]) -> float:
 
 
 def _fresh(folder: Path, *options: object, recipe: str = "tum") -> measure.Run:
-    shutil.rmtree(folder / "out", ignore_errors=True)
+    for name in ("out", "manifests"):
+        shutil.rmtree(folder / name, ignore_errors=True)
     return timed(folder, *PREP, "run", recipe, "--out", "out", *options)
 
 
