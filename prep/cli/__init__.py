@@ -1,6 +1,5 @@
 """The command line. It parses options and prints, and imports the rest of prep only when a command runs."""
 
-import atexit
 import gc
 import os
 import sys
@@ -11,8 +10,7 @@ from prep.errors import PrepError
 def main() -> None:
     # The client does no linear algebra, and a thread for every core slows its start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)  # imports make many objects that stay, and collecting often would visit them in vain
-    atexit.register(gc.freeze)  # as it would several times on the way out
+    gc.set_threshold(20_000)  # imports make many objects that stay, and collecting often would visit them in vain
     from prep.cli.app import app
     from prep.units import printable
 
