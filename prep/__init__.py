@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from prep.errors import Damaged, DamagedStore, PrepError, TooManyRejected, Unusable
+from prep.errors import Damaged, DamagedStore, Misread, PrepError, TooManyRejected, Unusable
 
 if TYPE_CHECKING:
+    from prep.checking.audit import Audit as Audit
     from prep.evaluation.report import Report as Report
     from prep.evaluation.run import evaluate as evaluate
     from prep.evaluation.stereo import StereoReport as StereoReport
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from prep.manifest.diff import diff as diff
     from prep.manifest.record import Manifest as Manifest
     from prep.masks.run import add_masks as add_masks
+    from prep.passes.check import check as check
     from prep.passes.convert.run import run as run
     from prep.passes.derive.contract import Pass as Pass
     from prep.passes.derive.run import derive as derive
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
 _NAMES = {
+    "prep.checking.audit": ("Audit",),
     "prep.evaluation.report": ("Report",),
     "prep.evaluation.run": ("evaluate",),
     "prep.evaluation.stereo": ("StereoReport",),
@@ -37,6 +40,7 @@ _NAMES = {
     "prep.manifest.diff": ("Difference", "diff"),
     "prep.manifest.record": ("Manifest",),
     "prep.masks.run": ("add_masks",),
+    "prep.passes.check": ("check",),
     "prep.passes.convert.run": ("run",),
     "prep.passes.derive.contract": ("Pass",),
     "prep.passes.derive.run": ("derive",),
@@ -47,7 +51,7 @@ _NAMES = {
     "prep.store.reader": ("Store", "open"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-__all__ = ["Damaged", "DamagedStore", "PrepError", "TooManyRejected", "Unusable"]
+__all__ = ["Damaged", "DamagedStore", "Misread", "PrepError", "TooManyRejected", "Unusable"]
 __all__ += ["fields", *_HOMES]
 
 

@@ -40,6 +40,12 @@ class TooManyRejected(PrepError):
     exit_code = 1
 
 
+class Misread(PrepError):
+    """A run's first samples clearly fit another reading than the recipe's."""
+
+    exit_code = 1
+
+
 class DamagedStore(PrepError):
     """A store's bytes are not those that were written."""
 

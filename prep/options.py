@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, TypeAliasType, get_args, get_origin, get_type_hints
 
 from prep.errors import PrepError
@@ -49,14 +50,18 @@ def configured[T](owner: type[T], options: Mapping[str, Any]) -> T:
 def _checked(setting: Setting, value: Any) -> Any:
     if value is inspect.Parameter.empty:
         raise PrepError(f"{flag(setting.name)} must be given.")
-    if get_origin(setting.type) is Literal and value not in get_args(setting.type):
-        choices = ", ".join(map(str, get_args(setting.type)))
+    given, *others = get_args(setting.type) if NoneType in get_args(setting.type) else (setting.type,)
+    if value is None and others:
+        return None
+    kind = given if others == [NoneType] else setting.type
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        choices = ", ".join(map(str, get_args(kind)))
         raise PrepError(f"{flag(setting.name)} must be one of {choices}, not {value!r}.")
-    if setting.type is float or (setting.type == float | None and value is not None):
+    if kind is float:
         if isinstance(value, str) or value is None or not math.isfinite(value):
             raise PrepError(f"{flag(setting.name)} must be a finite number, not {value!r}.")
         return float(value)
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if setting.type in (int, str, bool) and not isinstance(value, setting.type):
-        raise PrepError(f"{flag(setting.name)} must be of type {setting.type.__name__}, not {value!r}.")
+    if setting.type in (int, str, bool, str | None) and not isinstance(value, kind):
+        raise PrepError(f"{flag(setting.name)} must be of type {kind.__name__}, not {value!r}.")
     return Path(value) if setting.type is Path else value

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import IO, Any, ClassVar, Literal, NamedTuple
+from typing import IO, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import xxhash
 
@@ -27,6 +27,12 @@ class Option(NamedTuple):
     """The help of a recipe's option, given on its field as `Annotated[float, Option("...")]`."""
 
     help: str
+
+
+DepthKind = Annotated[
+    Literal["z", "ray"] | None, Option("What the files' depth is, if `prep check` finds that it is not as assumed.")
+]
+"""The type of an option `depth_kind`, which a finding of `prep check` then names."""
 
 
 def curve_from_options(curve: CurveName | Literal["none"], near: float, far: float) -> Curve:

@@ -55,6 +55,8 @@ def test_the_example_recipe_makes_a_store(data, cli):
     for folder in ("rgb", "depth"):
         for number, path in enumerate(sorted(Path("scans/kitchen", folder).iterdir())):
             path.rename(path.with_name(f"{number}.png"))
+    for path in Path("scans/kitchen/depth").iterdir():
+        Image.fromarray(np.asarray(Image.open(path)) // 5).save(path)  # as millimetres
     assert cli(*shlex.split(command)[1:]).returncode == 0
     store = prep.open("rooms.zarr")
     counts = np.asarray(Image.open("scans/kitchen/depth/0.png"))

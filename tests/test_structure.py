@@ -17,7 +17,7 @@ ORDER = [
     "demo report",
     "training evaluation masks",
     "passes",
-    "cluster",
+    "cluster checking",
     "manifest store",
     "registry recipe options usercode kinds",
     "source formats geometry",

@@ -43,6 +43,7 @@ def _root(
 
 
 app.add_typer(run.app, name="run")
+app.command(epilog=examples("prep check tum", "prep check tum --all --suspects bad.txt"))(checks.check)
 app.command(cls=edit.DeriveCommand, epilog=examples("prep derive nyu teacher.py --gpu"))(edit.derive)
 app.command(epilog=examples("prep exclude tum bad.txt", "prep exclude tum bad.txt --undo"))(edit.exclude)
 app.command(epilog=examples("prep masks lsar --gpu"))(masks.masks)

@@ -1,6 +1,7 @@
-"""`prep diff` and `prep verify`."""
+"""`prep check`, `prep diff` and `prep verify`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,28 @@ import typer
 
 import prep
 from prep.cli import options
+
+
+@partial(options.on_cluster, head_start=True)
+def check(
+    stores: Annotated[list[str], typer.Argument(metavar="STORE...")],
+    all: Annotated[
+        bool, typer.Option("--all", help="Score every sample, on the cluster, and find every leak.")
+    ] = False,
+    suspects: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the first store's suspects as a list for `prep exclude`.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow replacing a list of your own.")] = False,
+    as_json: options.Json = False,
+    **cluster: Any,
+) -> None:
+    """Find misread depth and cameras, and bad samples.
+
+    Names the reading under which the data agrees with itself, and how to get it. Exits 1 if there is such a finding.
+    """
+    audit = prep.check(*stores, all=all, suspects=suspects, overwrite=overwrite, **cluster)
+    print(json.dumps(audit.to_json()) if as_json else audit)
+    raise typer.Exit(0 if audit.ok else 1)
 
 
 def diff(

@@ -40,6 +40,9 @@ def _common(
     reconvert: Annotated[
         bool, typer.Option("--reconvert", help="Convert every sample again, after a change that prep cannot see.")
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check/--no-check", help="Stop with exit 1 if the first samples are clearly misread.")
+    ] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count and estimate, and write no store.")] = False,
     scratch: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where compressed archives are unpacked.  [default: data/cache]")

@@ -23,6 +23,18 @@ class Timings(NamedTuple):
     write: float
 
 
+@contextmanager
+def watched(bar: Bar, watch: Report) -> Iterator[Callable[[int, bool], None]]:
+    """The bar, which also tells `watch` how much is done. What that raises ends the run."""
+    with bar as show:
+
+        def both(done: int, working: bool) -> None:
+            show(done, working)
+            watch(done)
+
+        yield both
+
+
 @dataclass(frozen=True)
 class Progress:
     quiet: bool = False

@@ -20,7 +20,7 @@ class CameraRecord(NamedTuple):
     distortion: list[float]
 
 
-class View(NamedTuple):
+class ViewRecord(NamedTuple):
     """A pose from images.txt: world to camera, with the quaternion's scalar first."""
 
     quaternion: list[float]
@@ -39,7 +39,7 @@ def cameras(data: bytes) -> dict[str, CameraRecord]:
     return found
 
 
-def views(data: bytes) -> dict[str, View]:
+def views(data: bytes) -> dict[str, ViewRecord]:
     """Read images.txt, by image name. A pose's line is told by its name, as its line of keypoints may be empty."""
     found = {}
     for line, content in text.lines(data):
@@ -47,5 +47,5 @@ def views(data: bytes) -> dict[str, View]:
             if len(row := content.split(maxsplit=9)) < 10:
                 raise text.bad_line(line, row, "an id, a quaternion, a translation, a camera and a name")
             numbers = text.numbers(row[1:8], line)
-            found[row[9].replace("\\", "/")] = View(numbers[:4], numbers[4:], row[8])
+            found[row[9].replace("\\", "/")] = ViewRecord(numbers[:4], numbers[4:], row[8])
     return found

@@ -1,10 +1,14 @@
 """SIFT matches between two photos."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from prep.fields import Array
 
+type Features = tuple[Sequence[cv2.KeyPoint], Array]
+"""A photo's points, and their descriptors."""
 KEYPOINTS, RATIO = 1000, 0.7
 _HALVED_FROM = 1200  # pixels of the longer side
 _PATCH, _MOST_SHIFT = (15, 15), 2.0  # pixels
@@ -27,10 +31,17 @@ def _halved(grey: Array) -> Array:
     return np.asarray(cv2.resize(grey[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA))
 
 
-def _matched(views: list[Array], keypoints: int, ratio: float) -> Array:
+def features(grey: Array, keypoints: int) -> Features:
     # Two layers an octave find as many matches as three, sooner. The usual upscaling shifts points by 1/4 pixel.
-    sift = cv2.SIFT.create(keypoints, nOctaveLayers=2, enable_precise_upscale=True)
-    (ours, first), (theirs, second) = (sift.detectAndCompute(view, None) for view in views)
+    return cv2.SIFT.create(keypoints, nOctaveLayers=2, enable_precise_upscale=True).detectAndCompute(grey, None)
+
+
+def _matched(views: list[Array], keypoints: int, ratio: float) -> Array:
+    return matches_of(features(views[0], keypoints), features(views[1], keypoints), ratio)
+
+
+def matches_of(left: Features, right: Features, ratio: float) -> Array:
+    (ours, first), (theirs, second) = left, right
     candidates = cv2.BFMatcher().knnMatch(first, second, k=2) if ours and len(theirs) > 1 else ()
     ranked = sorted(
         (best.distance / next_best.distance, (*ours[best.queryIdx].pt, *theirs[best.trainIdx].pt))

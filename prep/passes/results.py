@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from prep import units
+from prep.checking.judgement import Judgement, brief_lines
 from prep.manifest import changes
 from prep.manifest.diff import Difference
 from prep.manifest.record import Manifest
@@ -31,7 +32,8 @@ class Result:
     """The outcome of a run that makes or changes a store.
 
     `worked` counts the samples that it converted or derived. `difference` is None for a new store.
-    `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason.
+    `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason. `checked` has
+    what the run's own check made of each kind of mistake, if there was one.
     """
 
     store: str
@@ -43,6 +45,7 @@ class Result:
     files: int
     seconds: float
     unread: Sequence[tuple[str, str]] = ()
+    checked: dict[str, Judgement] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         found, store = self.manifest.summary, units.path(self.store)
@@ -57,6 +60,7 @@ class Result:
             *unread_lines(self.unread),
             *summary.remarks(found),
             *summary.derived(found),
+            *brief_lines(self.checked, store),
         ]
         if self.difference:
             lines += ["Since the last run:", *(f"  {line}" for line in changes.lines(self.difference))]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from prep.cluster import executors
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.executors import Executor
-from prep.cluster.progress import Progress
+from prep.cluster.progress import Progress, Report, watched
 from prep.cluster.stopping import stoppable
 from prep.cluster.tasks import Task
 from prep.errors import DamagedStore, PrepError, refuse
@@ -134,11 +134,18 @@ class Runner:
         return self._executor
 
     def run[J](
-        self, name: str, task: Task[J, object], jobs: dict[int, J], sizes: list[int], key: str = ""
+        self,
+        name: str,
+        task: Task[J, object],
+        jobs: dict[int, J],
+        sizes: list[int],
+        key: str = "",
+        watch: Report = lambda done: None,
     ) -> list[Receipt]:
         """Run a task for each shard of `jobs` on the `executor`, and give the receipts that they write."""
         assert self._executor
-        self._executor.perform(name, task, list(jobs.values()), sizes, self.progress.bar(name, sum(sizes)))
+        bar = watched(self.progress.bar(name, sum(sizes)), watch)
+        self._executor.perform(name, task, list(jobs.values()), sizes, bar)
         return [Receipt.read(self.workspace.staging, shard, key) for shard in jobs]
 
     def is_frozen(self) -> bool:

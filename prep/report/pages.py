@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from prep.checking import kept
 from prep.errors import DamagedStore, PrepError
 from prep.fields import decoded_name
 from prep.kinds.drawing import MARK, Panel
@@ -47,7 +48,7 @@ def check_ids(store: Store, ids: Sequence[str]) -> None:
 def _section(store: Store, ids: Sequence[str], brief: bool) -> str:
     manifest = Manifest.in_store(store.folder, suspects.COLUMNS.__contains__)
     shown = dict.fromkeys(ids, "") or suspects.samples_to_show(
-        with_status(manifest.table, "ok"), *((1, 1) if brief else (3, 6))
+        with_status(manifest.table, "ok"), kept.suspects_of(store), *((1, 1) if brief else (3, 6))
     )
     measured, metric = manifest.summary.depth_statistics, bool(store.depth and store.depth.unit == "metres")
     facts = markup.text("pre", overview.text(store.location, store.folder))

@@ -1,16 +1,22 @@
 """Which samples a page shows: first those most likely to be wrong, then some from all over the store."""
 
+from collections import defaultdict
+
 import numpy as np
 import pyarrow as pa
 
+from prep.checking.suspects import Suspect
 from prep.fields import Array
 from prep.store.tables import column
 
 COLUMNS = ("id", "status", "depth_pixels", "valid_pixels", "sky_pixels", "clipped_pixels", "sky_agreement")
 
 
-def samples_to_show(written: pa.Table, each: int, ordinary: int) -> dict[str, str]:
-    """Ids, with the reason for showing each. `written` is the manifest's table of the written samples."""
+def samples_to_show(written: pa.Table, checked: list[Suspect], each: int, ordinary: int) -> dict[str, str]:
+    """Ids, with the reason for showing each.
+
+    `written` is the manifest's table of the written samples, and `checked` has the suspects of `prep check`.
+    """
 
     def values(name: str) -> Array:
         return np.asarray(column(written, name).to_numpy(), float)
@@ -31,4 +37,9 @@ def samples_to_show(written: pa.Table, each: int, ordinary: int) -> dict[str, st
                 reasons.setdefault(row, []).append(reason.format(shown[row]))
     others = np.setdiff1d(np.arange(len(written)), list(reasons))
     spread = others[np.linspace(0, len(others) - 1, min(ordinary, len(others))).astype(int)]
-    return {written["id"][row].as_py(): ". ".join(reasons.get(row, [])) for row in [*reasons, *spread.tolist()]}
+    cards = defaultdict[str, list[str]](list)
+    for suspect in checked[: 3 * each**2]:
+        cards[suspect.id].append(f"Suspect, {suspect.kind} ({suspect.score:.2f}): {suspect.evidence}")
+    for row in [*reasons, *spread.tolist()]:
+        cards[written["id"][row].as_py()] += reasons.get(row, [])
+    return {id: ". ".join(why) for id, why in cards.items()}

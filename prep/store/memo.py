@@ -13,7 +13,8 @@ from prep.store.folder import Folder
 from prep.store.metadata import RECORDS
 
 # Hidden, so that they move to a store's successor with the user's hidden files.
-MANIFEST, ARCHIVES, UNCHANGED = NAMES = tuple(f"{RECORDS}/.{name}.gz" for name in ("manifest", "archives", "unchanged"))
+NAMES = tuple(f"{RECORDS}/.{name}.gz" for name in ("manifest", "archives", "unchanged", "scores"))
+MANIFEST, ARCHIVES, UNCHANGED, SCORES = NAMES
 
 
 def checked(folder: Folder, name: str) -> Any:

@@ -6,19 +6,22 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
 
+import numpy as np
+
 from prep import fields
-from prep.errors import Damaged
-from prep.fields import Field, Sample
+from prep.errors import Damaged, PrepError, Unusable
+from prep.fields import Array, Field, Sample
 from prep.formats import images, mat
-from prep.geometry import cameras
+from prep.geometry import axes, cameras
 from prep.geometry.curves import Depth
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, split_by_scene
+from prep.recipe import Dataset, DepthKind, Files, Item, Note, Option, Recipe, split_by_scene
 from prep.source import File, Source, join
 
 from . import modalities
 
 LAYERS = (fields.SHADING, fields.ALBEDO, fields.NORMALS)
 OPTIONAL = ("flow", "shading", "albedo", "normals", "segmentation", "instances", "camera")
+AXES = "opengl, ned, or such as x,-y,z"
 Where = Annotated[str, Option("FOLDER[/*ENDING][:VARIABLE], where * is <scene>/<light>/<frame>. Empty leaves it out.")]
 
 
@@ -46,6 +49,18 @@ class Eden(Recipe):
     pose: Annotated[
         Literal["none", "world-to-camera", "camera-to-world"], Option("What RT_L is, which EDEN does not document.")
     ] = "none"
+    pose_axes: Annotated[str | None, Option(f"RT_L's camera axes, if not OpenCV's: {AXES}.")] = None
+    normals_axes: Annotated[str | None, Option(f"The normals' axes, if not OpenCV's: world, {AXES}.")] = None
+    flow_axes: Annotated[str | None, Option("The flow's axes, if not x right and y down: such as x,-y.")] = None
+    depth_kind: DepthKind = None
+
+    def __post_init__(self) -> None:
+        if self.pose == "none" and (self.pose_axes or self.normals_axes == "world"):
+            raise PrepError("--pose-axes, and --normals-axes world, need the poses. Give --pose too.")
+        in_camera = None if self.normals_axes == "world" else self.normals_axes
+        for spelling, dimensions in ((self.pose_axes, 3), (in_camera, 3), (self.flow_axes, 2)):
+            if spelling is not None:
+                axes.matrix(spelling, dimensions)
 
     def _pattern(self, role: str) -> modalities.Pattern:
         return modalities.pattern(getattr(self, f"{role}_files"))
@@ -71,7 +86,7 @@ class Eden(Recipe):
         stored = (fields.RGB, fields.DEPTH, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
         posed = () if self.pose == "none" else (fields.POSE,)
         layers = tuple(self._typed(raw, field) for field in LAYERS)
-        return Dataset(stored + layers + posed, Depth(), (480, 640), (960, 1280))
+        return Dataset(stored + layers + posed, Depth(kind=self.depth_kind or "z"), (480, 640), (960, 1280))
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         found = {role: self._find(raw, role) for role in ("photo", "depth", *OPTIONAL)}
@@ -96,7 +111,20 @@ class Eden(Recipe):
             sample[role] = files.read(role, images.labels)
         if "camera" in files:
             sample |= files.read("camera", partial(self._camera, size=sample["depth"].shape))
+        if self.flow_axes and "flow" in sample:
+            sample["flow"] = modalities.turned(sample["flow"], axes.matrix(self.flow_axes, 2))
+        if self.normals_axes and "normals" in sample:
+            if self.normals_axes == "world" and "pose" not in sample:
+                raise Unusable("no camera to turn the normals with")
+            change = (
+                self._from_world(sample["pose"]) if self.normals_axes == "world" else axes.matrix(self.normals_axes)
+            )
+            sample["normals"] = modalities.turned(sample["normals"], change)
         return sample
+
+    def _from_world(self, pose: Array) -> Array:
+        """The matrix from the files' world to the camera. Mirrored axes have mirrored the stored world."""
+        return np.asarray(pose[:3, :3].T * [1, round(np.linalg.det(axes.matrix(self.pose_axes or "opencv"))), 1])
 
     def _camera(self, data: bytes, size: tuple[int, int]) -> Sample:
         k = cameras.checked(mat.array(data, "K_L"))
@@ -105,4 +133,5 @@ class Eden(Recipe):
         if self.pose == "none":
             return {"intrinsics": k}
         matrix = cameras.rigid(mat.array(data, "RT_L"))
-        return {"intrinsics": k, "pose": matrix if self.pose == "camera-to-world" else cameras.inverted(matrix)}
+        pose = matrix if self.pose == "camera-to-world" else cameras.inverted(matrix)
+        return {"intrinsics": k, "pose": axes.reposed(pose, axes.matrix(self.pose_axes)) if self.pose_axes else pose}

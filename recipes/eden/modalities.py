@@ -58,3 +58,13 @@ def flow(data: bytes, variable: str) -> Array:
     if values.dtype.kind != "f":
         raise Damaged("flow is whole numbers, whose scale is not known", values.dtype.name)
     return values.astype(np.float32, copy=False)
+
+
+def turned(vectors: Array, change: Array) -> Array:
+    """Each pixel's vector times a matrix, in its own type. Whole numbers span -1 to 1, and all zeros stay zeros."""
+    middle = np.iinfo(vectors.dtype).max / 2 if vectors.dtype.kind == "u" else 0.0
+    # Term by term, as BLAS differs between processors, and zero times another channel's NaN would spread it.
+    parts = [sum(by * (vectors[..., n].astype(float) - middle) for n, by in enumerate(row) if by) for row in change]
+    found = np.dstack(parts) + middle
+    found = np.rint(found).clip(0, 2 * middle) if middle else found
+    return np.asarray(found * vectors.any(axis=2, keepdims=True), vectors.dtype)

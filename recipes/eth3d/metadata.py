@@ -28,7 +28,7 @@ PLACES = Places(
     },
     pattern=r"^(.+?)(?:_\d+)?$",
 )
-Shot = tuple[colmap.CameraRecord | None, colmap.View | None]
+Shot = tuple[colmap.CameraRecord | None, colmap.ViewRecord | None]
 
 
 def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Shot]:
@@ -41,5 +41,5 @@ def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Sho
     return listed, (next(iter(models.values())) if len(models) == 1 else None, None)
 
 
-def pose(view: colmap.View) -> Array:
+def pose(view: colmap.ViewRecord) -> Array:
     return cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))

@@ -13,7 +13,7 @@ from prep.fields import Sample
 from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
+from prep.recipe import Dataset, DepthKind, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import Source, join
 
 from . import metadata
@@ -39,6 +39,7 @@ class GeoPose3K(Recipe):
     projection: Annotated[Literal["pinhole", "cyl"], Option("The photo as taken, or warped to a cylinder.")] = "pinhole"
     grid: Annotated[Literal["depth", "photo"], Option("Whose pixel grid is kept. The other is resampled.")] = "depth"
     hour: Annotated[int, Option("Hour of the sun in the render, from 4 to 21.")] = 12
+    depth_kind: DepthKind = None
 
     def __post_init__(self) -> None:
         if not 4 <= self.hour <= 21:
@@ -52,7 +53,7 @@ class GeoPose3K(Recipe):
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.RENDER)
         posed = (fields.INTRINSICS, fields.POSE) if self.projection == "pinhole" else ()
         splits = "official lists" if raw.find("", LISTS) else "none: all train"
-        return Dataset(stored + posed, Depth(kind="ray"), largest=(8192, 8192), splits=splits)
+        return Dataset(stored + posed, Depth(kind=self.depth_kind or "ray"), largest=(8192, 8192), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         maps = f"([^/]+)/{self.projection}"

@@ -12,7 +12,7 @@ from prep.fields import Sample
 from prep.formats import floats, images
 from prep.geometry import cameras, framing, resample
 from prep.geometry.curves import Curve, CurveName, Depth
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, curve_from_options
+from prep.recipe import Dataset, DepthKind, Files, Item, Note, Option, Recipe, Skip, curve_from_options
 from prep.source import File, Source, join
 
 from . import metadata, paths
@@ -40,6 +40,7 @@ class Lsar(Recipe):
     far: Annotated[float, Option("Distance that maps to 1, in metres. All terrain beyond it is 1.")] = 300_000.0
     curve: Annotated[CurveName, Option("How distance maps to 0..1. zbuffer needs --near above 0.")] = "log"
     release: Annotated[Literal["auto", "rendered", "pfm"], Option("Which layout to read, if there are both.")] = "auto"
+    depth_kind: DepthKind = None
 
     @property
     def scale(self) -> Curve:
@@ -59,8 +60,10 @@ class Lsar(Recipe):
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.INTRINSICS)
         if raw.cached(self._layout)[0]:
-            return Dataset((*stored, fields.RENDER, fields.POSE), Depth(kind="z"), splits="official scenes")
-        return Dataset(stored, Depth(kind="ray"), largest=(8192, 8192), splits="none: all train")
+            return Dataset(
+                (*stored, fields.RENDER, fields.POSE), Depth(kind=self.depth_kind or "z"), splits="official scenes"
+            )
+        return Dataset(stored, Depth(kind=self.depth_kind or "ray"), largest=(8192, 8192), splits="none: all train")
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         rendered, found = raw.cached(self._layout)

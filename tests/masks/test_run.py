@@ -83,7 +83,7 @@ def test_masks_survive_a_rerun_and_are_never_stale(alps, mask):
     np.testing.assert_equal(terrains(), before | {changed.parent.name: None})
     assert mask().worked == 1
     np.testing.assert_equal(terrains()[other.parent.name], before[other.parent.name])
-    assert alps(far=1000, overwrite=True).manifest.summary.masks is None
+    assert alps(far=100_000, overwrite=True).manifest.summary.masks is None
     assert not Path("alps.zarr/terrain").exists()
 
 

@@ -105,7 +105,7 @@ def test_suspects_come_first():
         "clipped_pixels": [0, 0, 0, 30, 0],
         "sky_agreement": [1.0, None, None, 0.9, 0.2],
     }
-    chosen = suspects.samples_to_show(pa.table(table), 1, 5)
+    chosen = suspects.samples_to_show(pa.table(table), [], 1, 5)
     assert list(chosen) == ["holes", "clipped", "askew", "fine", "sky"]
     assert "10.0%" in chosen["holes"] and not chosen["sky"]
 

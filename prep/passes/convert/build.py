@@ -8,12 +8,14 @@ import math
 import pyarrow as pa
 
 from prep import kinds
+from prep.checking.judgement import Judgement
+from prep.cluster.progress import Report
 from prep.errors import PrepError, TooManyRejected, refuse
 from prep.manifest.record import Manifest
 from prep.passes.assembly import Assembly
 from prep.passes.convert import guards, resume
 from prep.passes.convert.plan import Plan
-from prep.passes.convert.task import ConvertShard
+from prep.passes.convert.task import ConvertJob, ConvertShard
 from prep.passes.convert.unchanged import Unchanged
 from prep.passes.derive import plan as derived
 from prep.passes.receipts import Receipts
@@ -61,7 +63,8 @@ def _check_rejected(manifest: Manifest, most: float) -> None:
 class Build:
     """One conversion, on a runner that holds the store's lock."""
 
-    def __init__(self, runner: Runner, scratch: Scratch, reconvert: bool, max_rejected: float) -> None:
+    def __init__(self, runner: Runner, scratch: Scratch, reconvert: bool, max_rejected: float, check: bool) -> None:
+        self._check, self.checked = check, dict[str, Judgement]()
         self._runner, self._scratch, self._reconvert, self._max_rejected = runner, scratch, reconvert, max_rejected
         store = runner.workspace.store
         self._begun = runner.workspace.staged()
@@ -79,7 +82,7 @@ class Build:
         layout, work = self._resume(plan, settings)
         begun = Unfinished(BuildKey(settings[0], work.reconverting), layout, header.recipe, header.options)
         runner.resume(begun, work.staged, self._staged_losses(plan, header, settings))
-        new = [*work.staged, *(self._convert(plan, layout, work) if work.jobs else ())]
+        new = self._watched(plan, header, layout, work) if work.staged or work.jobs else []
 
         labels = plan.labels()
         if runner.is_frozen() and "time" not in runner.samples().column_names:
@@ -105,6 +108,8 @@ class Build:
         """The header with the exclusions and the derived fields that the store has been given."""
         old = self._runner.attributes
         derivations = old.derived if old and old.recipe.name == header.recipe.name else {}
+        if old:  # an option that is newer than the store, and unset, is no reason to replace it
+            header = header.but(options={n: v for n, v in header.options.items() if v is not None or n in old.options})
         kept = {key: each for key, each in derivations.items() if not guards.is_displaced(each, header)}
         return self._runner.with_exclusions(header).with_derived(kept)
 
@@ -151,8 +156,23 @@ class Build:
         work.reconverting = reconverting
         return layout, work
 
-    def _convert(self, plan: Plan, layout: Layout, work: resume.Work) -> list[Receipt]:
-        runner, jobs = self._runner, work.jobs
+    def _watched(self, plan: Plan, header: Header, layout: Layout, work: resume.Work) -> list[Receipt]:
+        """The receipts of the shards that the finished store lacks, once they are converted and checked."""
+        if not self._check:
+            return [*work.staged, *self._convert(plan, layout, work.jobs, lambda done: None)]
+        from prep.passes.convert.watch import Watch
+
+        watch = Watch(self._runner.workspace.staging, plan, header, layout, work.staged, work.jobs)
+        watch(0)
+        new = [*work.staged, *self._convert(plan, layout, watch.jobs, watch)]
+        watch(len(plan.items))
+        self.checked = watch.checked
+        return new
+
+    def _convert(self, plan: Plan, layout: Layout, jobs: list[ConvertJob], watch: Report) -> list[Receipt]:
+        if not jobs:
+            return []
+        runner = self._runner
         runner.check_can_write()
         self._scratch.make(file for job in jobs for item in job.items.values() for file in item.files.values() if file)
         self._scratch.index.settle(0.2)
@@ -161,4 +181,4 @@ class Build:
         executor.check_visible(sorted({file.path for item in firsts for file in item.present().values()}))
         with executor.sending(type(plan.recipe)):
             task, sizes = ConvertShard(plan.converter(layout), runner.staging), [len(job.items) for job in jobs]
-            return runner.run(f"{plan.recipe.name}-convert", task, {job.shard: job for job in jobs}, sizes)
+            return runner.run(f"{plan.recipe.name}-convert", task, {job.shard: job for job in jobs}, sizes, watch=watch)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -43,9 +44,13 @@ class Plan:
         curve = self.dataset.depth.curve if self.dataset.depth else self.recipe.scale
         return Converter(self.recipe, layout, curve, self.max_side, _failures(self.recipe))
 
-    def labels(self) -> pa.Table:
-        times = pa.array(map(attrgetter("time"), self.items), pa.float64())
-        return _table(self.items, ("id", "scene", "split")).append_column("time", times)
+    def labels(self, ids: list[str] | None = None) -> pa.Table:
+        """The scene, split and time of every item, or of those with these ids."""
+        items = self.items
+        if ids is not None:
+            items = [items[bisect_left(items, id, key=attrgetter("id"))] for id in ids]
+        times = pa.array(map(attrgetter("time"), items), pa.float64())
+        return _table(items, ("id", "scene", "split")).append_column("time", times)
 
     def skipped(self) -> pa.Table:
         table = _table(self.skips, Skip._fields)

@@ -105,6 +105,7 @@ def run(
     max_rejected: float = 0.01,
     overwrite: bool = False,
     reconvert: bool = False,
+    check: bool = True,
     dry_run: bool = False,
     scratch: Location | None = None,
     workers: int | None = None,
@@ -117,6 +118,7 @@ def run(
     """Turn raw data into a store, as `prep run` does. Printing the result gives the command's summary.
 
     `recipe` is a name, a Python file or a `Recipe` class. `quiet` turns off the progress on standard error.
+    `check=False` is --no-check.
     """
     kind = recipe if isinstance(recipe, type) else registry.find(os.fspath(recipe))
     chosen = configured(kind, options)
@@ -150,9 +152,9 @@ def run(
         for root in roots:
             Source.check_exists(root)
         with runner.locked(converting=True):
-            build = Build(runner, copies, reconvert, max_rejected)
+            build = Build(runner, copies, reconvert, max_rejected, check)
             runner.destination.check(runner.before, asked)
             plan = make_plan()
             after, converted = build.run(plan, _planned(asked, plan))
             copies.clear()
-            return runner.result(after, converted, plan.unread)
+            return dataclasses.replace(runner.result(after, converted, plan.unread), checked=build.checked)

@@ -1,0 +1,1 @@
+"""Mistakes planted in real data, and what `prep check` makes of them."""
