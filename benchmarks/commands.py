@@ -22,6 +22,7 @@ from benchmarks.inputs import Inputs, diw_record
 from benchmarks.measure import PREP, timed
 from prep.evaluation.predictions import save
 from prep.manifest.record import Manifest
+from prep.store import memo
 
 Figures = Iterator[tuple[str, str]]
 TUM = CASES["tum"]
@@ -105,6 +106,27 @@ def options(inputs: Inputs, folder: Path, scale: float) -> Figures:
     )
 
 
+def check(inputs: Inputs, folder: Path, scale: float) -> Figures:
+    """Copies of the real TUM sequence, which unlike the inputs of the conversions has poses."""
+    first = folder / "raw/rgbd_dataset_freiburg1_rpy"
+    shutil.copytree(inputs.samples / "tum" / first.name, first)
+    for copies in (1, round(40 * scale), round(200 * scale)):
+        for number in range(len(os.listdir(first.parent)), copies):
+            shutil.copytree(first, f"{first}_{number}", copy_function=os.link)
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        run = timed(folder, sys.executable, "-m", "benchmarks.watched", "run", "tum", "--raw", "raw", "--out", "out")
+        count, own = len(prep.open(folder / "out")), float(run.output.split()[-1])
+        yield f"The check in `prep run tum`, {count:,} samples", f"{own:.2f} s of one core, in {run.seconds:.1f} s"
+        some = timed(folder, *PREP, "check", "out").seconds
+        os.remove(folder / "out" / memo.SCORES)
+        run = timed(folder, *PREP, "check", "out", "--all")
+        memory = f"client {run.memory / 1e6:.0f} MB, worker {run.child_memory / 1e6:.0f} MB"
+        yield (
+            f"`prep check`, {count:,} samples",
+            f"{some:.1f} s; with `--all` {run.seconds:.1f} s, {count / run.seconds:.0f} a second, {memory}",
+        )
+
+
 def _thumbnails(raw: Path, count: int) -> None:
     """DIW with pictures of 32 pixels, as hard links."""
     shutil.rmtree(raw, ignore_errors=True)
@@ -186,4 +208,4 @@ def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
         yield _masks(inputs, folder, count, f"{torch.cuda.get_device_name()} with {len(os.sched_getaffinity(0))} cores")
 
 
-PARTS = {part.__name__.replace("_", "-"): part for part in (startup, options, growth, big_diff, masks, gpu)}
+PARTS = {part.__name__.replace("_", "-"): part for part in (startup, options, check, growth, big_diff, masks, gpu)}

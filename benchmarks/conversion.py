@@ -6,7 +6,6 @@ The heats find the fastest rivals on a short input. Only those then meet prep on
 import os
 import shutil
 import sys
-import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -62,10 +61,9 @@ def heats(case: Case, inputs: Inputs, folder: Path) -> dict[str, Any]:
 
 def _writing(folder: Path, size: int) -> float:
     """The seconds that the disk takes for this many bytes, from writing up to 1 GB with two processes."""
-    blocks, start = max(1, min(size, 10**9) >> 23), time.perf_counter()
+    blocks = max(1, min(size, 10**9) >> 23)
     command = f"dd if=/dev/zero bs=4M count={blocks} oflag=direct conv=fsync status=none of=written"
-    timed(folder, "sh", "-c", f"{command}1 & {command}2 && wait $!")
-    seconds = time.perf_counter() - start
+    seconds = timed(folder, "sh", "-c", f"{command}1 & {command}2 && wait $!").seconds
     for name in ("written1", "written2"):
         os.remove(folder / name)
     return seconds * size / (blocks << 23)

@@ -28,6 +28,8 @@ settings.load_profile("seeded")
 SLOWEST = (
     ("tests/masks/", "tests/test_docs.py::test_the_example_pass"),
     ("tests/test_docs.py",),
+    ("tests/checking/test_findings.py",),
+    ("tests/checking/",),
     ("tests/passes/test_s3.py",),
     ("tests/training/",),
     ("tests/passes/test_clusters.py",),

@@ -23,7 +23,7 @@ class Mistake(NamedTuple):
 
 
 def outcome(mistake: Mistake, audit: prep.Audit) -> str:
-    """Gives "named" if the mistake's kind is the only finding, "misnamed" for any other, and else what `checked` says."""
+    """Whether the mistake is the only finding ("named") or not ("misnamed"). With none, it is what `checked` says."""
     if audit.ok:
         return audit.checked[mistake.kind].status
     return "named" if [each.kind for each in audit.findings] == [mistake.kind] else "misnamed"

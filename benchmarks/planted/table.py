@@ -38,7 +38,8 @@ def _lines(found: dict[str, dict[int, str]]) -> Iterator[str]:
         for name in (name for name in found if number in found[name]):
             sets[found[name][number]].append(name)
         others = "; ".join(f"{what}: {', '.join(sets[what])}" for what in OUTCOMES[1:] if sets[what])
-        yield f"| `{mistake.kind}` | {mistake.name} | {sum(map(len, sets.values()))} | {len(sets['named'])} | {others} |"
+        count = sum(map(len, sets.values()))
+        yield f"| `{mistake.kind}` | {mistake.name} | {count} | {len(sets['named'])} | {others} |"
     totals = Counter(what for each in found.values() for what in each.values())
     yield "\n" + ", ".join(f"{totals[what]} {what} ({totals[what] / totals.total():.1%})" for what in OUTCOMES)
 

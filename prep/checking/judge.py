@@ -3,6 +3,7 @@
 import numpy as np
 
 from prep.checking import alignment, flow, motion, normals, pairs, planes, stereo
+from prep.checking.explanations import INTRINSICS, POSE
 from prep.checking.judgement import KINDS, Judgement, failed, findings, merged, not_judged, passed, unexplained
 from prep.checking.pairs import Pair
 from prep.checking.selection import Selection
@@ -38,7 +39,7 @@ def _centres(selection: Selection) -> list[Judgement]:
     x, y = np.median(centres, axis=0)
     evidence = f"intrinsics look to be for a picture of {x + y:.3g} times this size: their centre is at"
     fix = "Give the intrinsics of the picture as it is stored: see cameras.rescaled."
-    return [failed(motion.INTRINSICS, f"{evidence} {x:.0%} of the width and {y:.0%} of the height", fix, False)]
+    return [failed(INTRINSICS, f"{evidence} {x:.0%} of the width and {y:.0%} of the height", fix, False)]
 
 
 def _scenes(selection: Selection, most: int) -> list[Judgement]:
@@ -49,10 +50,10 @@ def _scenes(selection: Selection, most: int) -> list[Judgement]:
         )
         return not_judged(why, *motion.KINDS)
     judgements, contradiction = motion.judge(selection, found, is_rig=False)
-    if contradiction and sum(len(pair.matches) > 0 for pair in found) > 2:
+    if contradiction:
         evidence = f"poses contradict the photos under every usual reading: views disagree by {contradiction}"
         fix = "Check that each frame has its own pose, as camera to world, and that the intrinsics are right."
-        return [unexplained(motion.POSE, evidence, fix), *judgements]
+        return [unexplained(POSE, evidence, fix), *judgements]
     return judgements
 
 
@@ -72,7 +73,7 @@ def _of_depth(selection: Selection, most: int) -> list[Judgement]:
     found, stereo_pairs = _clipping(selection), stereo.pairs_of(selection, most)
     photos = stereo.judge_photos(stereo_pairs)
     if photos.status == "failed":  # the left photo may be the right one, or its intrinsics wrong
-        of_lens = [each for each in findings(_scenes(selection, most)) if each.kind == motion.INTRINSICS]
+        of_lens = [each for each in findings(_scenes(selection, most)) if each.kind == INTRINSICS]
         return [*found, *(of_lens or _centres(selection) or [photos])]
     if not findings(found):
         found += alignment.judge(selection)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from prep.fields import DEPTH, Field
+
 KINDS = (
     *("depth-orientation", "depth-registration", "depth-inverse", "depth-kind", "depth-scale", "depth-clipped"),
     *("pose-convention", "intrinsics", "flow", "normals", "stereo"),
@@ -24,6 +26,11 @@ class Judgement:
     clear: bool = False
     names_cause: bool = True
     in_doubt: bool = False
+
+
+def has_geometry(held: Iterable[Field]) -> bool:
+    """Whether there is anything to judge in samples with these fields."""
+    return any(field.name == DEPTH.name or field.kind in ("flow", "right_image", "intrinsics") for field in held)
 
 
 def passed(kind: str, evidence: str) -> Judgement:

@@ -65,7 +65,7 @@ def _of_both(grey: Array, surface: Surface) -> dict[str, Any]:
     found = {"fit": edges.in_place(fits), "shifted_fit": fits.max(), "shift": np.hypot(*edges.peak(fits))}
     if found["shifted_fit"] > edges.BEYOND_CHANCE:
         return found
-    turned = {turn: edges.in_place(edges.fits(photo, relief.turned(turn))) for turn in edges.FLIPS}
+    turned = {turn: edges.in_place(edges.fits(photo, relief.turned(turn)), 4 * edges.SLACK) for turn in edges.FLIPS}
     return found | {"turn": max(turned, key=turned.__getitem__), "turned_fit": max(turned.values())}
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from prep.checking import edges
+from prep.checking import conventions, edges
 from prep.checking.selection import Selection
 from prep.checking.views import View, at, textured_points
 from prep.fields import Array
@@ -90,6 +90,12 @@ class Pair:
         assert self.first.surface
         held = np.isfinite(at(self.first.surface.distance, self.matches[:, :2]))
         return self if held.sum() >= 1.5 * _FEWEST_POINTS else Pair(self.first, self.second, self.matches[:0])
+
+    @cached_property
+    def transforms(self) -> Array:
+        """From the first camera's frame to the second's, under each convention that their poses may have."""
+        assert self.first.pose is not None and self.second.pose is not None
+        return conventions.transforms(self.first.pose, self.second.pose)
 
     @cached_property
     def motion(self) -> float:

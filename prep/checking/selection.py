@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from prep import kinds, registry
 from prep.checking.views import View, roles
+from prep.errors import PrepError
 from prep.fields import Array, Field, Sample, decoded_name
 from prep.geometry import axes
 from prep.geometry.curves import Curve, Depth
@@ -62,14 +63,16 @@ class Reader:
         name, known = self.origin.recipe.name, {*self.origin.options}
         if name in registry.built_in():  # which may have gained options since it made the store
             known |= {field.name for field in dataclasses.fields(registry.find(name))}
-        if not options or not options.keys() <= known:
+        if not options or not options.keys() <= known or None in options.values():
             return otherwise
         return f"Run again with {' '.join(f'{flag(name)}={value}' for name, value in options.items())}."
 
-    def axes_after(self, option: str, change: Array) -> str:
-        """The value for an option of axes that adds this change to the one that it has made."""
+    def axes_after(self, option: str, change: Array) -> str | None:
+        """The value for an option of axes that adds this change to the one that it has made, if it has one."""
         given = self.origin.options.get(option)
-        return axes.spelt(change @ axes.matrix(given, len(change)) if isinstance(given, str) else change)
+        with suppress(PrepError):
+            return axes.spelt(change @ axes.matrix(given, len(change)) if isinstance(given, str) else change)
+        return None
 
 
 def in_sequence(table: pa.Table) -> pa.Table:
@@ -104,6 +107,7 @@ class Selection:
         most: int,
         thorough: bool,
         each: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]] = map,
+        views: dict[int, View] | None = None,
     ) -> None:
         self.reader, self.table, self.most, self.thorough, self._read, self._each = (
             reader,
@@ -116,7 +120,7 @@ class Selection:
         self.searches = thorough or most >= _ENOUGH_TO_SEARCH
         self.shuffled = np.random.default_rng(0).permutation(len(table))
         self._scenes = pc.dictionary_encode(table["scene"].combine_chunks()).indices.to_numpy()
-        self.views: dict[int, View] = {}
+        self.views = {} if views is None else views
 
     def map[A, R](self, function: Callable[[A], R], values: Iterable[A]) -> list[R]:
         """The function's results, perhaps from several threads."""

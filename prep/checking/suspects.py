@@ -91,11 +91,11 @@ def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callab
 
     fit, turned, shifted, shift = map(values, ("fit", "turned_fit", "shifted_fit", "shift"))
     better = np.maximum(1.5 * fit, 6)
-    yield "misaligned", (turned / better) ** 2, lambda n: f"depth looks {table['turn'][n].as_py()}"
+    yield "misaligned", (turned / better) ** 4, lambda n: f"depth looks {table['turn'][n].as_py()}"
     degree = np.minimum(shifted / (better + 2), shift / (3 * edges.SLACK))
     yield "misaligned", degree, lambda n: "depth looks shifted against the photo"
     expected = _usual(fit, scenes)[0]
-    degree = np.where(expected > edges.BEYOND_CHANCE - 2, np.sqrt(expected / np.maximum(fit, 3) / 2.5).clip(0, 2), 0)
+    degree = np.where(expected > edges.BEYOND_CHANCE - 2, np.sqrt(expected / np.maximum(fit, 3) / 2.5).clip(0, 1.5), 0)
     yield (
         "misaligned",
         degree,

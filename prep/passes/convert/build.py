@@ -8,7 +8,7 @@ import math
 import pyarrow as pa
 
 from prep import kinds
-from prep.checking.judgement import Judgement
+from prep.checking.judgement import Judgement, has_geometry
 from prep.cluster.progress import Report
 from prep.errors import PrepError, TooManyRejected, refuse
 from prep.manifest.record import Manifest
@@ -158,7 +158,7 @@ class Build:
 
     def _watched(self, plan: Plan, header: Header, layout: Layout, work: resume.Work) -> list[Receipt]:
         """The receipts of the shards that the finished store lacks, once they are converted and checked."""
-        if not self._check:
+        if not (self._check and has_geometry(layout.fields)):
             return [*work.staged, *self._convert(plan, layout, work.jobs, lambda done: None)]
         from prep.passes.convert.watch import Watch
 

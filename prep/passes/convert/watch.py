@@ -10,6 +10,7 @@ from prep import kinds, units
 from prep.checking.judge import judge
 from prep.checking.judgement import Judgement, finding_lines, findings
 from prep.checking.selection import Reader, Selection, in_sequence, one_thread_each
+from prep.checking.views import View
 from prep.errors import Misread
 from prep.fields import Sample, decoded_name
 from prep.passes.assembly import is_excluded
@@ -24,7 +25,7 @@ from prep.store.shards import ArrayReader
 
 _SHARDS = 4
 # One sample in so many is looked at, within bounds. A recipe of the user's is likelier to be wrong, and gets more.
-_ONE_IN, _FEWEST, _FEWEST_OF_USERS, _MOST = 80, 2, 16, 32
+_ONE_IN, _FEWEST, _CLOSER, _FEWEST_OF_USERS, _MOST = 80, 2, 8, 16, 32
 
 
 class Watch:
@@ -64,11 +65,14 @@ class Watch:
             return
         reader = Reader(self._header, {name: self._layout.grids[name].field for name in tables.field_names(table)})
         fewest, table = _FEWEST if self._plan.recipe.is_built_in() else _FEWEST_OF_USERS, in_sequence(table)
+        most = min(max(self._converted // _ONE_IN, fewest), _MOST)
+        views: dict[int, View] = {}
         with one_thread_each():
-            most = min(max(self._converted // _ONE_IN, fewest), _MOST)
-            self.checked = judge(Selection(reader, table, self._read, most, thorough=False))
-            if findings(self.checked.values()):
-                self.checked = judge(Selection(reader, table, self._read, _MOST, thorough=True))
+            # A finding has to last through a closer look, and through the closest.
+            for count, thorough in dict.fromkeys([(most, False), (max(most, _CLOSER), False), (_MOST, True)]):
+                self.checked = judge(Selection(reader, table, self._read, count, thorough, views=views))
+                if not findings(self.checked.values()):
+                    break
         if any(each.clear for each in self.checked.values()):
             lines = [
                 f"{self._plan.recipe.name} very likely misreads its data.",

@@ -1,0 +1,25 @@
+import functools
+import itertools
+
+import pytest
+
+import prep
+from benchmarks.planted.captures import CAPTURES
+from benchmarks.planted.stores import stored
+
+
+@pytest.fixture(scope="session")
+def capture(samples):
+    """`capture(name)` is a real sample set, read rightly."""
+    return functools.cache(lambda name: CAPTURES[name](samples))
+
+
+@pytest.fixture
+def store_of(tmp_path):
+    numbers = itertools.count()
+    return lambda capture, **options: stored(capture, tmp_path / str(next(numbers)), **options).store
+
+
+@pytest.fixture
+def audit(store_of):
+    return lambda capture: prep.check(store_of(capture))
