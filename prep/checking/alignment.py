@@ -15,7 +15,7 @@ from prep.checking.views import View
 from prep.fields import Array
 
 KINDS = ORIENTATION, REGISTRATION = "depth-orientation", "depth-registration"
-_LUCK = 2.0
+_LUCK, _SEVERAL = 2.0, 8
 _SEARCHED, _TRIED = 4, 12  # samples in a wide search, and in the trial of one reading
 _ZOOM_STEP, _ZOOM_STEPS = 1.025, 14
 
@@ -94,8 +94,8 @@ class _Search:
         stored = _mean_fit([each.stored for each in self._tried])
         return Alternative(ORIENTATION, turn, turn_fix(turn), fit, stored, len(self._tried))
 
-    def offset(self) -> tuple[Array, float, float]:
-        """The move that suits most samples, the mean fit there, and how far a store that is right may be off."""
+    def offset(self) -> tuple[Array, float, float, int]:
+        """The move that suits most samples, the mean fit there, and the scatter and number of those samples."""
         pooled = _pooled([each.stored for each in self._all])
         window = np.abs(np.indices(pooled.shape)[::-1] - (edges.peak(pooled) + REACH)[:, None, None]).max(axis=0)
         fitting = [each for each in self._all if each.stored[window <= 2 * SLACK].max() > 0.7 * pooled.max()]
@@ -103,7 +103,7 @@ class _Search:
         move = np.median(moves, axis=0)
         # A camera in motion exposes colour and depth at different moments, by more in some frames than in others.
         scatter = np.median(np.hypot(*(moves - move).T))
-        return move, float(pooled.max()), 2 + 4 / math.sqrt(len(moves)) + 1.5 * scatter
+        return move, float(pooled.max()), float(scatter), len(moves)
 
     def shift(self, move: Array, fit: float) -> Alternative:
         view = self._all[0].view
@@ -112,7 +112,7 @@ class _Search:
         looks = "shifted " + " and ".join(f"{abs(by):.0f} px {way}" for by, way in ways if round(by))
         fix = "Crop and pad depth as the photo is, or register it to the colour camera."
         stored = _mean_fit([each.stored for each in self._all], 1)
-        grave = np.hypot(*move) > 2 * SLACK
+        grave = np.hypot(*move) > (2 if len(self._all) >= _SEVERAL else 5) * SLACK
         return Alternative(REGISTRATION, looks, fix, fit, stored, len(self._all), 1.3, grave, _LUCK / 2)
 
     def zoom(self, wide: bool) -> Alternative:
@@ -136,7 +136,9 @@ class _Search:
         looks = f"zoomed by {across:.2f}" + f" across and {down:.2f} down" * (across != down)
         fix = "Crop depth as the photo is, and do not stretch it to fit. Or register it to the colour camera."
         far = max(map(abs, best))
-        best_fit = float(_pooled(surfaces(best, self._tried)).max()) if far > 1 else 0.0
+        best_fit = (
+            float(_pooled(surfaces(best, self._tried)).max()) if far > (1 if len(self._tried) > 2 else 2) else 0.0
+        )
         stored = float(_pooled([each.stored for each in self._tried]).max())
         return Alternative(REGISTRATION, looks, fix, best_fit, stored, len(self._tried), 1.25, far > 3, _LUCK)
 
@@ -179,20 +181,25 @@ def judge(selection: Selection) -> list[Judgement]:
     if not views:
         return not_judged("no sample has both a photo and depth", *KINDS)
     large = [(position, view) for position, view in views.items() if min(view.size) >= edges.SMALLEST]
-    overlays = [each for each in selection.map(lambda pair: _overlay(*pair), large) if each.stored.any()]
+    overlays = [
+        each
+        for each in selection.map(lambda pair: _overlay(*pair), large)
+        if each.stored.any() and each.relief.has_edges
+    ]
     if not overlays:
         why = "the photos or their trusted depth have no edges" if large else "the pictures are too small to have edges"
         return not_judged(why, *KINDS)
     search = _Search(selection, overlays)
     confirmed = search.stored > _needed(len(overlays))
     agree = f"depth edges lie on photo edges, by {search.stored:.1f} standard deviations"
-    move, fit, tolerance = search.offset()
-    others = [search.shift(move, fit)] if np.hypot(*move) > tolerance else []
+    move, fit, scatter, agreeing = search.offset()
+    others = [search.shift(move, fit)] if np.hypot(*move) > 2 + 4 / math.sqrt(agreeing) + 1.5 * scatter else []
     if selection.thorough or search.stored < BEYOND_CHANCE:
         others += [search.turns(), *search.right_view()]
     if selection.thorough or (selection.searches and not confirmed):
         others += [search.zoom(wide=search.stored < BEYOND_CHANCE), *search.frames(wide=search.stored < BEYOND_CHANCE)]
-    if winners := [each for each in others if each.wins]:
+    is_ambiguous = np.mean([each.relief.is_one_line for each in overlays]) > 0.5
+    if winners := [each for each in others if each.wins and not is_ambiguous]:
         finding = max(winners, key=lambda each: each.fit).finding()
         return [finding, *not_judged(f"it rests on {finding.kind}", *{*KINDS} - {finding.kind})]
     if not confirmed:
@@ -205,7 +212,7 @@ def judge(selection: Selection) -> list[Judgement]:
         ]
         if rivals:
             found.append(doubted(kind, f"maps look {rivals[0].looks}"))
-        elif kind == REGISTRATION and np.hypot(*move) > SLACK:
+        elif kind == REGISTRATION and np.hypot(*move) > min(1.5 + 2 * scatter, SLACK):
             found += not_judged("edges lie a few pixels apart, as a moving camera or a coarse sensor leaves them", kind)
         else:
             found.append(passed(kind, agree))

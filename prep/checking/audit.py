@@ -21,6 +21,7 @@ class StoreAudit:
     suspects: list[Suspect]
     samples: int
     scored: int
+    listed: str = ""
 
     @property
     def findings(self) -> list[Judgement]:
@@ -43,7 +44,7 @@ class StoreAudit:
             lead = f"  {kind:<19} {each.status:<11} "
             yield textwrap.fill(reason, 120, initial_indent=lead, subsequent_indent=" " * len(lead)) or lead.rstrip()
         some = f"{self.scored:,} of {self.samples:,} samples were scored: give --all for the rest, and to find leaks"
-        yield f"Suspects: {len(self.suspects):,}. " + (
+        yield f"Suspects: {len({each.id for each in self.suspects}):,}. " + (
             "Every sample was scored." if self.scored == self.samples else f"{some}."
         )
         yield from (
@@ -51,6 +52,7 @@ class StoreAudit:
         )
         if len(self.suspects) > _MOST_LISTED:
             yield f"  and {len(self.suspects) - _MOST_LISTED:,} more: see --json"
+        yield from filter(None, [self.listed])
 
 
 @dataclass(frozen=True)

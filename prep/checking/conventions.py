@@ -81,11 +81,14 @@ class Convention(NamedTuple):
         other = f'Store axes.reposed(pose, axes.matrix("{axes.spelt(self.change)}"))' * self.has_other_axes
         change = f"{'. Then: '.join(filter(None, [self.slip.fix, other]))}, in the recipe's `convert`."
         direction, options = reader.origin.options.get("pose"), dict[str, object]()
-        if self.slip is INVERTED and direction in _DIRECTIONS and not reader.origin.options.get("pose_axes"):
+        if self.slip is INVERTED and direction in _DIRECTIONS:
             options["pose"] = _DIRECTIONS[direction == _DIRECTIONS[0]]
+            # Inverting has moved any axes that were given to the world's side, where they do nothing.
+            if self.has_other_axes or reader.origin.options.get("pose_axes"):
+                options["pose_axes"] = axes.spelt(self.change)
         elif self.slip is not AS_STORED:
             return change
-        if self.has_other_axes:
+        elif self.has_other_axes:
             options["pose_axes"] = reader.axes_after("pose_axes", self.change)
         return reader.advice(change, **options)
 

@@ -46,6 +46,7 @@ def _spectrum(picture: Array, faint: float, weight: Array | None = None) -> Arra
     scale = 1 / ((energy := xx + yy) + cv2.blur(energy, (7, 7)) + faint**2)
     if weight is not None:
         scale *= weight
+        scale[:2], scale[-2:], scale[:, :2], scale[:, -2:] = 0, 0, 0, 0  # where a slope ends, and looks like an edge
     field = cv2.merge([(xx - yy) * scale, 2 * x * y * scale])
     field = cv2.subtract(field, cv2.blur(field, (41, 41)))
     height, width = (cv2.getOptimalDFTSize(max(side, 2 * REACH + 1)) - side for side in picture.shape)
@@ -81,6 +82,23 @@ class Relief:
     @cached_property
     def spectrum(self) -> Array:
         return _spectrum(self.values, _FAINT_DEPTH, self.weight)
+
+    @cached_property
+    def _steps(self) -> Array:
+        """The row and column of each pixel at a step. A slope is none, however steep."""
+        bent = np.abs(cv2.Laplacian(self.values, cv2.CV_32F)) > 2 * _FAINT_DEPTH
+        return np.argwhere((bent & (self.weight > 0))[1:-1, 1:-1])
+
+    @property
+    def has_edges(self) -> bool:
+        return bool(len(self._steps) > min(self.values.shape) / 2)
+
+    @property
+    def is_one_line(self) -> bool:
+        """Whether the edges are one straight line, which fits any line of a photo."""
+        centred = self._steps - np.median(self._steps, axis=0)
+        across = np.linalg.eigh(centred.T @ centred)[1][:, 0]
+        return bool(np.quantile(np.abs(centred @ across), 0.8) < 2 * SLACK)
 
     def turned(self, turn: str) -> "Relief":
         return Relief(turned(self.values, turn), turned(self.weight, turn))

@@ -59,6 +59,7 @@ def _finding(selection: Selection, step: int, number: int, figures: str, clear: 
         fixes.append("Read the forward flow that starts at this frame.")
     if order:
         looks.append(f"to have the axes {axes.spelt(change)}")
+        looks[-1] += ", or to lead backward" * bool(change.trace() == -2)
         own = f"Store {axes.spelt(change)} of the file's two channels, so that x is right and y is down."
         fixes.append(reader.advice(own, flow_axes=reader.axes_after("flow_axes", change)))
     if unit:

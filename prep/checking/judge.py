@@ -1,16 +1,22 @@
 """All tests of a store, in the order in which they rest on each other."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from prep.checking import alignment, flow, motion, normals, pairs, planes, stereo
-from prep.checking.explanations import INTRINSICS, POSE
+from prep.checking.explanations import INTRINSICS, POSE, SCALE
 from prep.checking.judgement import KINDS, Judgement, failed, findings, merged, not_judged, passed, unexplained
 from prep.checking.pairs import Pair
-from prep.checking.selection import Selection
+from prep.checking.selection import Reader, Selection
+from prep.fields import STANDARD
 from prep.units import distance
 
 CLIPPED = "depth-clipped"
 _NEARLY_ALL, _MOST_PAIRS = 0.9, 8
+_CROPPED = 0.55, 1.75  # the sizes between which a crop is the likelier cause
+# The fields whose meaning a kind of finding takes for granted.
+_ROLES = {POSE: "pose", INTRINSICS: "intrinsics", flow.FLOW: "flow", normals.NORMALS: "normals"}
 
 
 def _clipping(selection: Selection) -> list[Judgement]:
@@ -37,9 +43,13 @@ def _centres(selection: Selection) -> list[Judgement]:
     if not views or off.mean() < 0.9:
         return []
     x, y = np.median(centres, axis=0)
-    evidence = f"intrinsics look to be for a picture of {x + y:.3g} times this size: their centre is at"
-    fix = "Give the intrinsics of the picture as it is stored: see cameras.rescaled."
-    return [failed(INTRINSICS, f"{evidence} {x:.0%} of the width and {y:.0%} of the height", fix, False)]
+    looks = f"intrinsics look to be for a picture of {x + y:.3g} times this size"
+    if _CROPPED[0] < x + y < _CROPPED[1]:
+        return not_judged(f"{looks}, unless this one is a corner of another", INTRINSICS)
+    fix = "Unless it is cut from a corner, give the intrinsics of the picture as it is stored: see cameras.rescaled."
+    return [
+        failed(INTRINSICS, f"{looks}: their centre is at {x:.0%} of the width and {y:.0%} of the height", fix, False)
+    ]
 
 
 def _scenes(selection: Selection, most: int) -> list[Judgement]:
@@ -66,6 +76,8 @@ def _meaning(selection: Selection, most: int, stereo_pairs: list[Pair], on_photo
     single = [each for each in (*_centres(selection), *planes.judge(selection, on_photos)) if each.kind not in agreeing]
     # One mistake can show in several ways. It is named by the views, unless they have only a contradiction to tell.
     named = [each for each in findings(views) if each.names_cause]
+    if not any(each.kind == planes.INVERSE and each.status == "passed" for each in single) or not on_photos:
+        views = [replace(each, status="not judged", fix="") if not each.names_cause else each for each in views]
     return named or findings(single)[:1] or [*views, *single]
 
 
@@ -74,17 +86,26 @@ def _of_depth(selection: Selection, most: int) -> list[Judgement]:
     photos = stereo.judge_photos(stereo_pairs)
     if photos.status == "failed":  # the left photo may be the right one, or its intrinsics wrong
         of_lens = [each for each in findings(_scenes(selection, most)) if each.kind == INTRINSICS]
-        return [*found, *(of_lens or _centres(selection) or [photos])]
+        return [*found, *(of_lens or findings(_centres(selection)) or [photos])]
     if not findings(found):
         found += alignment.judge(selection)
     if not findings(found):
         on_photos = any(each.kind in alignment.KINDS and each.status == "passed" for each in found)
         meaning = _meaning(selection, most, stereo_pairs, on_photos)
-        doubt = next((each for each in found if each.in_doubt), None)
-        if doubt and findings(meaning) and not any(each.clear for each in meaning):  # which maps out of place can cause
-            meaning = not_judged(f"{doubt.kind} is in doubt", *motion.KINDS)
+        slight = selection.holding("depth").sum() == 1 or any(each.kind == SCALE for each in findings(meaning))
+        unsure = any(each.in_doubt for each in found) or (slight and not on_photos)
+        for weak in findings(meaning)[:1] if unsure and not any(each.clear for each in meaning) else ():
+            meaning = not_judged(f"{weak.evidence}, which a map that is out of place can cause too", *motion.KINDS)
         found += meaning
     return [*found, photos, *([] if findings(found) else normals.judge(selection, most))]
+
+
+def _qualified(each: Judgement, reader: Reader) -> Judgement:
+    """A finding stops no run where the recipe may mean it so: in a field of the user's own, or a unit of its own."""
+    name = reader.roles.get(_ROLES.get(each.kind, ""))
+    if each.status == "failed" and name and name not in STANDARD:
+        return replace(each, evidence=f"in `{name}`, {each.evidence}", clear=False)
+    return replace(each, clear=False) if each.kind == SCALE and reader.depth.unit == "relative" else each
 
 
 def judge(selection: Selection) -> dict[str, Judgement]:
@@ -94,4 +115,4 @@ def judge(selection: Selection) -> dict[str, Judgement]:
         found = [*_of_depth(selection, most), *flow.judge(selection, most)]
     for cause in findings(found)[:1]:
         found += not_judged(f"it rests on {cause.kind}", *{*KINDS}.difference(each.kind for each in found))
-    return merged(found)
+    return merged(_qualified(each, selection.reader) for each in found)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from prep.fields import DEPTH, Field
+from prep.fields import Field
 
 KINDS = (
     *("depth-orientation", "depth-registration", "depth-inverse", "depth-kind", "depth-scale", "depth-clipped"),
@@ -30,7 +30,7 @@ class Judgement:
 
 def has_geometry(held: Iterable[Field]) -> bool:
     """Whether there is anything to judge in samples with these fields."""
-    return any(field.name == DEPTH.name or field.kind in ("flow", "right_image", "intrinsics") for field in held)
+    return any(field.kind in ("depth", "sparse_depth", "flow", "right_image", "intrinsics") for field in held)
 
 
 def passed(kind: str, evidence: str) -> Judgement:
@@ -79,6 +79,6 @@ def brief_lines(checked: Mapping[str, Judgement], store: str) -> Iterator[str]:
     if confirmed := [kind for kind, each in checked.items() if each.status == "passed"]:
         yield f"Check passed on a few samples: {', '.join(confirmed)}. The rest is not judged."
     elif checked:
-        yield f"The check could confirm nothing. `prep check {store}` says why."
+        yield f"The check could confirm nothing: {checked[KINDS[0]].evidence}. See `prep check {store}`."
     if doubts := list(finding_lines(checked)):
         yield from (f"Possibly wrong, on weak evidence. See `prep check {store}`:", *(f"  {line}" for line in doubts))

@@ -13,7 +13,6 @@ from prep.store import memo, tables
 from prep.store.reader import Store
 
 _LABELS = ("id", "scene", "split", "time", "status")
-_SUSPECTS = pa.schema({"id": pa.string(), "kind": pa.string(), "score": pa.float64(), "evidence": pa.string()})
 
 
 def reader_of(store: Store) -> Reader:
@@ -27,35 +26,54 @@ def samples_of(store: Store) -> pa.Table:
     return table.append_column("key", measures.keys(reader_of(store), table))
 
 
-def _current(kept: pa.Table, samples: pa.Table) -> pa.Table:
-    """The rows of the samples that the store still has, unchanged."""
-    keys = samples["key"].take(pc.index_in(kept["id"], value_set=samples["id"].combine_chunks()))
-    return kept.filter(pc.equal(kept["key"], keys))
+def is_metric(store: Store) -> bool:
+    return reader_of(store).depth.unit == "metres"
+
+
+def _state(store: Store) -> list[object]:
+    return [store.attributes.digest, store.attributes.other_digests]
 
 
 @dataclass(frozen=True)
 class Kept:
-    """`listed` is the digest of the last list that was written for `prep exclude`, which may therefore be replaced."""
+    """`suspects` are None if the store has changed since they were found.
+
+    `listed` is the digest of the last list that was written for `prep exclude`, which may therefore be replaced.
+    """
 
     measures: pa.Table
-    suspects: list[Suspect]
+    suspects: list[Suspect] | None = None
     listed: str = ""
 
     @classmethod
     def read(cls, store: Store, samples: pa.Table) -> "Kept":
+        """What is kept of the samples that the store still has, unchanged."""
         if not (found := memo.read(store.folder, memo.SCORES)):
-            return cls(measures.tabulated([]), [])
-        measured, named = (_current(tables.from_parquet(data, memo.SCORES)[0], samples) for data in found[:2])
-        rows = [Suspect(**row) for row in named.select(_SUSPECTS.names).to_pylist()]
-        return cls(measured if len(measured) else measures.tabulated([]), rows, found[2])
+            return cls(measures.tabulated([]))
+        table = tables.from_parquet(found["measures"], memo.SCORES)[0]
+        keys = samples["key"].take(pc.index_in(table["id"], value_set=samples["id"].combine_chunks()))
+        table = table.filter(pc.equal(table["key"], keys))
+        named = [Suspect(*each) for each in found["suspects"]] if found["state"] == _state(store) else None
+        return cls(table if len(table) else measures.tabulated([]), named, found["listed"])
 
-    def write(self, store: Store, samples: pa.Table) -> None:
-        named = pa.Table.from_pylist([each._asdict() for each in self.suspects], _SUSPECTS)
-        keys = samples["key"].take(pc.index_in(named["id"], value_set=samples["id"].combine_chunks()))
-        parts = (tables.to_parquet(table, {}) for table in (self.measures, named.append_column("key", keys)))
-        memo.write(store.folder, memo.SCORES, [*parts, self.listed])
+    def write(self, store: Store) -> None:
+        named = {"suspects": self.suspects, "state": None if self.suspects is None else _state(store)}
+        table = tables.to_parquet(self.measures, {})
+        memo.write(store.folder, memo.SCORES, {"measures": table, "listed": self.listed} | named)
+
+    def beside(self, samples: pa.Table) -> pa.Table:
+        """The samples, with the measures of those that have any."""
+        found = self.measures.take(pc.index_in(samples["id"], value_set=self.measures["id"].combine_chunks()))
+        for name in {*found.column_names} - {*samples.column_names}:
+            samples = samples.append_column(name, found[name])
+        return samples
 
 
 def suspects_of(store: Store) -> list[Suspect]:
-    """Those of the last check that are still as they were, the likeliest first."""
-    return Kept.read(store, samples_of(store)).suspects if store.folder.exists(memo.SCORES) else []
+    """Those of the last check. If the store has changed since, they are found again among the measures that hold."""
+    if not store.folder.exists(memo.SCORES):
+        return []
+    kept = Kept.read(store, samples := samples_of(store))
+    if kept.suspects is not None:
+        return kept.suspects
+    return suspects.among({"": kept.beside(samples)}, [""] * is_metric(store))[""]

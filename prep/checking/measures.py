@@ -60,7 +60,7 @@ def _of_depth(surface: Surface, far: float) -> dict[str, Any]:
 
 def _of_both(grey: Array, surface: Surface) -> dict[str, Any]:
     photo, relief = edges.of_photo(grey), edges.Relief.of(surface)
-    if not (fits := edges.fits(photo, relief)).any():
+    if not relief.has_edges or not (fits := edges.fits(photo, relief)).any():
         return {}
     found = {"fit": edges.in_place(fits), "shifted_fit": fits.max(), "shift": np.hypot(*edges.peak(fits))}
     if found["shifted_fit"] > edges.BEYOND_CHANCE:

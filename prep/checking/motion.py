@@ -14,17 +14,36 @@ _FINDING, _CLEAR = 1.5, 3.0  # ratios of errors
 _STILL = 2.0  # pixels
 
 
+def _best(trial: Trial, found: list[Explanation]) -> Explanation:
+    return min(found, key=lambda each: trial.error(each.hypothesis) * 1.12**each.assumes)
+
+
+def _steady_enough(each: Explanation) -> float:
+    """The ratio that must be left once poses may be a little off. Small or freely fitted changes can pass for that."""
+    if each.kind in (POSE, INTRINSICS):
+        return _FINDING
+    return WORSE if each.kind == planes.KIND or (each.kind == SCALE and 0.45 < each.hypothesis.scale < 2.2) else 1.05
+
+
 def _findings(trial: Trial, found: list[Explanation]) -> list[Judgement]:
     """The simplest explanation that fits far better than the stored reading, if there is one."""
-    best = min(found, key=lambda each: trial.error(each.hypothesis) * 1.12**each.assumes)
+    best = _best(trial, found)
     if best.kind == POSE and trial.ratio(best.hypothesis, rescaled := trial.rescaled(best.hypothesis)) > _FINDING:
         best = replace(best, hypothesis=rescaled) if explanations.is_rescaled(rescaled) else best
     fitting, ratio = trial.fitting(best.hypothesis), trial.ratio(trial.stored, best.hypothesis)
-    if ratio < _FINDING or not trial.fits(best.hypothesis) or not trial.needs_translation(best.hypothesis):
+    if (
+        ratio < WORSE
+        or not trial.is_measured
+        or not trial.fits(best.hypothesis)
+        or not trial.needs_translation(best.hypothesis)
+    ):
+        return []
+    steady = trial.steady_ratio(trial.stored, best.hypothesis)
+    if steady < _steady_enough(best) or max(ratio, steady) < _FINDING:
         return []
     ours, theirs = (trial.figures(each, fitting) for each in (trial.stored, best.hypothesis))
     figures = f"views disagree by {ours}, and by {theirs} once that is undone"
-    clear = ratio >= _CLEAR and fitting.sum() >= (2 if trial.is_matched else 3)
+    clear = min(ratio, 1.5 * steady) >= _CLEAR and fitting.sum() >= (2 if trial.is_matched else 3)
     both = [explanations.of_scale(trial, best.hypothesis)] * (best.kind == POSE and best.hypothesis.scale != 1)
     return [failed(each.kind, f"{each.looks}: {figures}", each.fix, clear) for each in (best, *both)]
 
@@ -45,7 +64,7 @@ def _of_the_scene(trial: Trial) -> Trial:
     """The pairs with matches, if there are any. Matches are left out where they are of a thing that moves."""
     found = []
     for pair in trial.pairs:
-        if len(pair.matches) and trial.of([pair]).is_far_off(trial.stored).all():
+        if len(pair.matches) and not trial.is_rig and trial.of([pair]).is_far_off(trial.stored).all():
             everywhere = Pair(pair.first, pair.second, pair.matches[:0])
             pair = everywhere if pair.motion < _STILL or trial.of([everywhere]).fits(trial.stored) else pair
         found.append(pair)
@@ -72,9 +91,8 @@ def judge(selection: Selection, pairs: list[Pair], is_rig: bool) -> tuple[list[J
         far_off = trial.is_far_off(trial.stored)
         contradiction = trial.is_matched and far_off.mean() > 0.75 and (is_rig or len(far_off) > 2)
         return not_judged(why, *kinds), trial.figures(trial.stored, far_off) if contradiction else ""
-    for each in tried:
-        if trial.ratio(trial.stored, each.hypothesis) > WORSE:
-            others = not_judged(f"{each.kind} is in doubt", *{*kinds} - {each.kind})
-            return [doubted(each.kind, each.looks), *others], ""
+    if better := [each for each in tried if trial.ratio(trial.stored, each.hypothesis) > WORSE]:
+        best = _best(trial, better)
+        return [doubted(best.kind, best.looks), *not_judged(f"{best.kind} is in doubt", *{*kinds} - {best.kind})], ""
     agree = f"views agree to {trial.figures(trial.stored, trial.fitting(trial.stored))}"
     return [not_judged(doubts[kind], kind)[0] if kind in doubts else passed(kind, agree) for kind in kinds], ""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prep.checking.judgement import Judgement, failed, not_judged, passed
-from prep.checking.selection import Selection
+from prep.checking.selection import Reader, Selection
 from prep.checking.views import View, at
 from prep.fields import Array
 from prep.geometry import axes
@@ -47,6 +47,17 @@ def _tilt(ours: Array, stored: Array) -> float:
     return float(_degrees(_unit(stored) @ _best_turn(ours, stored).T, stored, np.eye(3))[0])
 
 
+def _to_camera(reader: Reader) -> str:
+    """The fix for normals in another frame than the camera's."""
+    options, own = reader.origin.options, "Turn them into the camera's frame, with the transposed rotation of `pose`."
+    if options.get("normals_axes") == "world":
+        return (
+            "The files' normals are not in the world's frame. Run again without --normals-axes, and with --overwrite."
+        )
+    posed = {"pose": "world-to-camera"} if options.get("pose") == "none" else {}  # which the next check then tests
+    return reader.advice(own, **posed, normals_axes="world")
+
+
 def judge(selection: Selection, most: int) -> list[Judgement]:
     reader, every = selection.reader, axes.every()
     if not selection.holding("normals").any():
@@ -64,8 +75,7 @@ def judge(selection: Selection, most: int) -> list[Judgement]:
     halved = np.mean([_degrees(ours, 2 * stored - 1, every).min() for _, ours, stored in compared])
     rivals.append((halved, "to span 0 to 1", "Store twice the value less 1, or the file's own whole numbers."))
     freely = np.mean([_degrees(ours, stored, _best_turn(ours, stored)) for _, ours, stored in compared])
-    own = "Turn them into the camera's frame, with the transposed rotation of `pose`."
-    to_camera = reader.advice(own, normals_axes="world")
+    to_camera = _to_camera(reader)
     rivals.append((freely, "to be in another frame, such as the world's", to_camera))
     best, looks, fix = min(rivals, key=lambda rival: (rival[0] + _NOISE) * (1 + 0.25 * rivals.index(rival)))
     ratio = (plain[0] + _NOISE) / (best + _NOISE)

@@ -9,7 +9,7 @@ import numpy as np
 
 from prep.checking import conventions, edges
 from prep.checking.selection import Selection
-from prep.checking.views import View, at, textured_points
+from prep.checking.views import View, at, medians, textured_points
 from prep.fields import Array
 from prep.geometry import matching
 from prep.geometry.lens import Lens, lengths
@@ -56,13 +56,6 @@ def matches(first: View, second: View) -> Array:
         if len(kept) >= max(_FEWEST_MATCHES, len(found) / 2):
             return np.asarray(kept[:_MOST_MATCHES], float)
     return np.zeros((0, 4))
-
-
-def _medians(values: Array) -> Array:
-    """The median of each row without its NaNs. It is NaN where too few values are left."""
-    counts = np.count_nonzero(values == values, axis=1)
-    found = np.sort(values, axis=1)[np.arange(len(values)), np.minimum(counts // 2, values.shape[1] - 1)]
-    return np.where(counts >= _FEWEST_POINTS, found, np.nan)
 
 
 def _detail(view: View) -> Array:
@@ -132,7 +125,7 @@ class Pair:
             )
         if len(self.matches):
             apart = np.hypot(*np.moveaxis(pixels - self.matches[held, 2:], 2, 0))
-            return _medians(np.fmin(apart, WORST)), _medians(in_depth)
+            return medians(np.fmin(apart, WORST)), medians(in_depth, _FEWEST_POINTS)
         theirs = at(self._details[1], pixels)
         seen = theirs == theirs
         ours, theirs = self._details[0][held] * seen, np.nan_to_num(theirs)
@@ -140,7 +133,7 @@ class Pair:
             np.square(ours).sum(axis=1) * np.square(theirs).sum(axis=1) + 1e-9
         )
         overlap = seen.sum(axis=1) >= max(5 * _FEWEST_POINTS, held.sum() / 5)
-        return np.where(overlap, 4 * (1 - alike), np.nan), np.where(overlap, _medians(in_depth), np.nan)
+        return np.where(overlap, 4 * (1 - alike), np.nan), np.where(overlap, medians(in_depth, _FEWEST_POINTS), np.nan)
 
     def errors(self, reading: Reading, transforms: Array) -> Array:
         """Both measures as one, in which 2% of depth count as a pixel."""

@@ -45,7 +45,7 @@ class Reader:
 
     @cached_property
     def roles(self) -> dict[str, str]:
-        return roles(self.held)
+        return roles(self.held, self.origin.depth is not None)
 
     @cached_property
     def depth(self) -> Depth:
@@ -55,7 +55,7 @@ class Reader:
         """The view of a sample's decoded arrays."""
         types = {decoded_name(name): kinds.of(field).decoded_field for name, field in self.held.items()}
         names = {role: name for role, name in self.roles.items() if name in sample}
-        arrays, model = {role: sample[name] for role, name in names.items()}, self.origin.info.get("camera_model")
+        arrays, model = {role: sample[name] for role, name in names.items()}, str(self.origin.info.get("camera_model"))
         return View.of(id, arrays, {role: types[name] for role, name in names.items()}, self.depth.curve, model)
 
     def advice(self, otherwise: str, **options: object) -> str:
@@ -65,7 +65,7 @@ class Reader:
             known |= {field.name for field in dataclasses.fields(registry.find(name))}
         if not options or not options.keys() <= known or None in options.values():
             return otherwise
-        return f"Run again with {' '.join(f'{flag(name)}={value}' for name, value in options.items())}."
+        return f"Run again with {' '.join(f'{flag(name)}={value}' for name, value in options.items())} --overwrite."
 
     def axes_after(self, option: str, change: Array) -> str | None:
         """The value for an option of axes that adds this change to the one that it has made, if it has one."""

@@ -4,7 +4,7 @@ Each kind has a degree, which is 1 where a sample becomes suspect. Its score is 
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 
 from prep import units
 from prep.checking import copies, edges, measures
+from prep.checking.views import medians
 from prep.fields import DEPTH_MASK, Array
+from prep.places import SPLITS
 from prep.store.tables import column
 
 COLUMNS = ("depth_pixels", "valid_pixels", "sky_pixels", f"{DEPTH_MASK.name}_pixels", "nearest", "median", "farthest")
@@ -34,14 +36,6 @@ def _score(degree: float) -> float:
     return round(1 - 1 / (1 + min(degree, _CERTAIN)), 3)
 
 
-def _medians(rows: Array) -> Array:
-    counts, ordered = np.count_nonzero(rows == rows, axis=1), np.sort(rows, axis=1)
-    return np.asarray(
-        ordered[np.arange(len(rows)), np.maximum(counts - 1, 0) // 2] / 2
-        + ordered[np.arange(len(rows)), counts // 2] / 2
-    )
-
-
 def _usual(values: Array, scenes: Array, across_scenes: bool = True) -> tuple[Array, Array]:
     """The median of each sample's neighbours in its scene, and their spread. Without three, it is the whole store's."""
     held = np.flatnonzero(values == values)
@@ -55,9 +49,18 @@ def _usual(values: Array, scenes: Array, across_scenes: bool = True) -> tuple[Ar
         there = (places >= 0) & (places < len(held)) & (scenes[others] == scenes[held[block], None])
         enough = there.sum(axis=1) >= (3 if across_scenes else 2)
         near, own = np.where(there, values[others], np.nan)[enough], held[block][enough]
-        usual[own] = _medians(near)
-        spread[own] = _medians(np.abs(near - usual[own, None]))
+        usual[own] = medians(near)
+        spread[own] = medians(np.abs(near - usual[own, None]))
     return usual, spread
+
+
+def _spikes(values: Array, scenes: Array) -> tuple[Array, Array]:
+    """How far each value stands above or below both of the two beside it, and the usual step there."""
+    held, spikes, steps = np.flatnonzero(values == values), np.zeros(len(values)), np.full(len(values), np.nan)
+    within = np.where(scenes[held[1:]] == scenes[held[:-1]], np.diff(values[held]), np.nan)
+    up, down, steps[held[1:]] = within[:-1], -within[1:], np.abs(within)
+    spikes[held[1:-1]] = np.where(up * down > 0, np.where(np.abs(up) < np.abs(down), up, down), 0)
+    return spikes, _usual(steps, scenes)[0]
 
 
 def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callable[[int], str]]]:
@@ -106,6 +109,9 @@ def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callab
     level, scatter = _usual(median, scenes, metric)
     degree = np.abs(median - level) / np.maximum(math.log(1.5), 5 * scatter)
     yield "scale", degree, lambda n: f"median depth is {np.exp(median[n] - level[n]):.3g} times the usual"
+    spike, step = _spikes(median, scenes)  # for a camera that moves, and so spreads its neighbours
+    degree = np.abs(spike) / np.maximum(math.log(1.5), 4 * step)
+    yield "scale", degree, lambda n: f"median depth is {np.exp(spike[n]):.3g} times that before and after it"
 
     nearest, low, high, farthest = map(values, ("nearest", "low", "high", "farthest"))
 
@@ -116,7 +122,7 @@ def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callab
     yield "outlier", degree, lambda n: f"depth spans {span(nearest, farthest, n)}, but nearly all {span(low, high, n)}"
 
 
-def within(table: pa.Table, metric: bool) -> list[Suspect]:
+def _within(table: pa.Table, metric: bool) -> list[Suspect]:
     """The suspects among samples `in_sequence`, from their `COLUMNS` and their measures. Each has its worst kind."""
     found: dict[int, Suspect] = {}
     with np.errstate(all="ignore"):
@@ -127,21 +133,28 @@ def within(table: pa.Table, metric: bool) -> list[Suspect]:
     return list(found.values())
 
 
-def duplicates(tables: Mapping[str, pa.Table]) -> Iterator[tuple[str, Suspect]]:
-    """Each store with each of its held-out samples whose photo is a copy of a training one, in any of the stores."""
+def _duplicates(tables: Mapping[str, pa.Table]) -> Iterator[tuple[str, Suspect]]:
+    """Each photo that is a copy of one in a less held-out split of any of the stores, with its own store."""
     parts = (
         t.select(["id", "split", "fingerprint"]).append_column("store", pa.repeat(n, len(t)))
         for n, t in enumerate(tables.values())
     )
     both, places = pa.concat_tables(parts).drop_null(), list(tables)
-    train, held_out = (both.filter(test(both["split"], "train")) for test in (pc.equal, pc.not_equal))
-    prints = (
-        np.frombuffer(b"".join(each["fingerprint"].to_pylist()), np.uint64).reshape(-1, 4) for each in (train, held_out)
-    )
-    originals, apart = copies.nearest(*prints)
-    found = np.flatnonzero(originals >= 0)
-    rows = (table.take(some).to_pylist() for table, some in ((held_out, found), (train, originals[found])))
-    for copy, original, bits in zip(*rows, apart[found].tolist(), strict=True):
-        where = f" of {units.path(places[original['store']])}" * (original["store"] != copy["store"])
-        evidence = f"this {copy['split']} photo is the train photo {original['id']}{where}"
-        yield places[copy["store"]], Suspect(copy["id"], "duplicate", round(1 - bits / 100, 3), evidence)
+    for rank in range(1, len(SPLITS)):
+        sides = [both.filter(pc.is_in(both["split"], pa.array(some))) for some in (SPLITS[:rank], [SPLITS[rank]])]
+        prints = (np.frombuffer(b"".join(side["fingerprint"].to_pylist()), np.uint64).reshape(-1, 4) for side in sides)
+        originals, apart = copies.nearest(*prints)
+        found = np.flatnonzero(originals >= 0)
+        rows = (side.take(some).to_pylist() for side, some in zip(sides, (originals[found], found), strict=True))
+        for original, copy, bits in zip(*rows, apart[found].tolist(), strict=True):
+            where = f" of {units.path(places[original['store']])}" * (original["store"] != copy["store"])
+            evidence = f"this {copy['split']} photo is the {original['split']} photo {original['id']}{where}"
+            yield places[copy["store"]], Suspect(copy["id"], "duplicate", round(1 - bits / 100, 3), evidence)
+
+
+def among(tables: Mapping[str, pa.Table], metric: Collection[str]) -> dict[str, list[Suspect]]:
+    """The suspects of each store, the likeliest first. `metric` names the stores whose scenes share one unit."""
+    found = {place: _within(table, place in metric) for place, table in tables.items()}
+    for place, duplicate in _duplicates(tables):
+        found[place].append(duplicate)
+    return {place: sorted(some, key=lambda each: (-each.score, each.id)) for place, some in found.items()}

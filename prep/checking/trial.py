@@ -9,10 +9,18 @@ import numpy as np
 from prep.checking.pairs import WORST, Pair, Reading
 from prep.checking.selection import Reader
 from prep.fields import Array
+from prep.geometry import cameras, epipolar
 
 WORSE = 1.25
 """The least ratio of two errors that tells their hypotheses apart."""
+_WAYS = [*itertools.product((0, 1, -1), repeat=3)]
 _PARALLAXES = math.log(0.003), math.log(3)
+_TURNS = np.array(
+    [
+        [cameras.pose(epipolar.rotation(np.radians(step) * np.array(way)), (0, 0, 0)) for way in _WAYS]
+        for step in (1, 0.5, 0.25, 0.12, 0.06)
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,24 @@ class Trial:
         """Whether a fitted scale does more than make the translations vanish, as for a thing that rides along."""
         return each.scale == 1 or self.ratio(replace(each, scale=0), each) > WORSE
 
+    def _steadied(self, pair: Pair, each: Hypothesis) -> float:
+        """A pair's error once its second camera may turn by up to two degrees, as poses are never exact."""
+        best, errors = self._scaled(pair, each.convention, each.scale)[0], np.array([WORST])
+        for turns in _TURNS:
+            errors = pair.errors(each.reading, turns @ best)
+            best = turns[errors.argmin()] @ best
+        return float(errors.min())
+
+    def steady_ratio(self, ours: Hypothesis, theirs: Hypothesis) -> float:
+        """As `ratio`, without what an error in the poses' rotations would explain."""
+        pairs = itertools.compress(self.pairs, self.fitting(theirs))
+        return float(np.median([self._steadied(pair, ours) / self._steadied(pair, theirs) for pair in pairs]))
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether there are matches or a second depth to go by. Photos alone can look alike by chance."""
+        return self.is_matched or any(pair.second.surface for pair in self.pairs)
+
     def ratio(self, ours: Hypothesis, theirs: Hypothesis) -> float:
         """How many times our error is theirs, in the median of the pairs that either fits."""
         either = self.fitting(ours) | self.fitting(theirs)
@@ -91,13 +117,13 @@ class Trial:
             values[values == values] for values in np.hstack(measures) * [enlarged, [1] * len(pairs)]
         )
         parts = [f"{np.median(in_depth):.1%} in depth"] if len(in_depth) else []
-        parts += [f"{np.median(in_photos):.1f} px"] if len(in_photos) else []
+        parts += [f"{np.median(in_photos):.1f} px"] if len(in_photos) and np.median(in_photos) < WORST else []
         return " and ".join(parts) or "more than can be measured"
 
     def scales(self, reading: Reading, step: float, convention: int = 0) -> Array:
         """Scales from that of no visible translation, to that of one far beyond the scene."""
         shares = np.array([pair.parallax(reading, self._transforms(pair)[convention]) for pair in self.pairs])
-        usual = np.median(shares[shares > 0]) if (shares > 0).any() else 1
+        usual = np.median(shares[sound]) if (sound := (shares > 1e-30) & (shares < 1e30)).any() else 1
         return np.asarray(np.exp(np.arange(*_PARALLAXES, step)) / usual)
 
     def rescaled(self, start: Hypothesis) -> Hypothesis:

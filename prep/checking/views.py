@@ -9,30 +9,38 @@ import cv2
 import numpy as np
 
 from prep import fields, kinds
-from prep.fields import Array, Field, Sample, Size
+from prep.fields import Array, Field, Sample, Size, decoded_name
 from prep.geometry import cameras, matching, resample
 from prep.geometry.curves import Curve
 from prep.geometry.lens import Lens
-from prep.kinds import drawing
 
 _PIXELS, _KEYPOINTS = 320 * 240, 600
+_LONGEST = 2000  # pixels of a side
 _READ = (
-    *("image", "depth", "sparse_depth", "sky", "flow", "normals", "intrinsics", "distortion", "pose"),
+    *("image", "sky", "flow", "normals", "intrinsics", "distortion", "pose"),
     *("right_image", "right_intrinsics", "relative_pose", "fundamental"),
 )
+# Only `depth` itself is on the store's curve, and only one mask says where that can be trusted.
+_ONLY = {fields.DEPTH.name: ("depth", "sparse_depth"), fields.DEPTH_MASK.name: ("mask",)}
 
 
-def roles(held: Mapping[str, Field]) -> dict[str, str]:
-    """The name of the field that stands for each kind: the standard one, or else the first.
-
-    Only `depth` itself is on the store's curve, so no other field stands for it. `mask` says where it can be trusted.
-    """
+def roles(held: Mapping[str, Field], has_depth: bool) -> dict[str, str]:
+    """The name of the field that stands for each kind: the standard one, or else the first."""
     found: dict[str, str] = {}
-    for name in sorted(held, key=lambda name: (name not in ("rgb", "rgb_file"), name not in fields.STANDARD, name)):
-        if (field := kinds.of(held[name]).decoded_field).kind in _READ and "depth" not in field.kind:
-            found.setdefault(kinds.of(field).field.kind, field.name)
-    special = {"depth": fields.DEPTH.name, "mask": fields.DEPTH_MASK.name}
-    return found | {role: name for role, name in special.items() if name in held and held[name].shape == ("y", "x")}
+    for name in sorted(held, key=lambda name: (decoded_name(name) != "rgb", name not in fields.STANDARD, name)):
+        field = kinds.of(held[name]).decoded_field
+        if field.kind in _READ:
+            found.setdefault(field.kind, field.name)
+        elif has_depth and field.kind in _ONLY.get(name, ()):
+            found[_ONLY[name][0]] = name
+    return found
+
+
+def medians(rows: Array, fewest: int = 1) -> Array:
+    """The median of each row without its NaNs, or NaN if fewer than `fewest` values are left."""
+    counts, ordered, each = np.count_nonzero(rows == rows, axis=1), np.sort(rows, axis=1), np.arange(len(rows))
+    middle = (ordered[each, (counts - 1) // 2] + ordered[each, counts // 2]) / 2
+    return np.asarray(np.where(counts >= fewest, middle, np.nan))
 
 
 def _shrunk(values: Array, size: Size) -> Array:
@@ -45,9 +53,11 @@ def _shrunk(values: Array, size: Size) -> Array:
 
 
 def _grey(image: Array, size: Size) -> Array:
-    if image.dtype != np.uint8 or image.ndim == 2:
-        image = drawing.eight_bit(image)
-    return _shrunk(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size)
+    if image.dtype != np.uint8:  # it may use any part of its range, and have a few far brighter pixels
+        white = 1 if image.dtype.kind == "f" else 255
+        image = np.nan_to_num(image.astype(np.float32), posinf=0).clip(0)
+        image = cv2.convertScaleAbs(image, alpha=255 / max(white, float(np.percentile(image[::4, ::4], 99))))
+    return _shrunk(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim > 2 else image, size)
 
 
 def at(values: Array, pixels: Array) -> Array:
@@ -135,7 +145,7 @@ class View:
         """The view of the arrays `held` by role. `types` has their fields."""
         maps = (array for role, array in held.items() if types[role].per_pixel)
         full = next(map(resample.size_of, maps), (1, 1))
-        factor = max(1.0, math.sqrt(full[0] * full[1] / _PIXELS))
+        factor = max(1.0, math.sqrt(full[0] * full[1] / _PIXELS), max(full) / _LONGEST)
         size = (max(1, round(full[0] / factor)), max(1, round(full[1] / factor)))
         frame = kinds.Frame({}, {}, full)
 
@@ -161,7 +171,8 @@ class View:
         if (flow := small("flow")) is not None:
             flow = flow.astype(np.float32, copy=False)
         pose = cameras.rigid(held["pose"]) if "pose" in held else None
-        return cls(id, full, size, grey, surface, lens, pose, flow, normals, right, small("fundamental"))
+        fundamental = small("fundamental") if np.any(held.get("fundamental", 0)) else held.get("fundamental")
+        return cls(id, full, size, grey, surface, lens, pose, flow, normals, right, fundamental)
 
 
 def textured_points(view: View, count: int) -> Array:

@@ -14,9 +14,7 @@ from prep.cli import options
 @partial(options.on_cluster, head_start=True)
 def check(
     stores: Annotated[list[str], typer.Argument(metavar="STORE...")],
-    all: Annotated[
-        bool, typer.Option("--all", help="Score every sample, on the cluster, and find every leak.")
-    ] = False,
+    all: Annotated[bool, typer.Option("--all", help="Score every sample, and compare all photos.")] = False,
     suspects: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the first store's suspects as a list for `prep exclude`.")
     ] = None,

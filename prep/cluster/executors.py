@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from prep import usercode
 from prep.cluster import clients, gpus, local, pool
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.headstart import HeadStart
-from prep.cluster.progress import Bar
+from prep.cluster.progress import Bar, following
 from prep.cluster.tasks import Task, finished
 from prep.usercode.values import is_installed, module_of
 
@@ -119,7 +119,7 @@ class HeadStartExecutor(Executor):
                 forks.stop(show)
                 left, done = forks.left(), sum(sizes)
                 done -= sum(sizes[number] for number in left)
-                rest = nullcontext(lambda units, working: show(done + units, working))
+                rest = following(show, done)
                 self.map(name, task, [jobs[number] for number in left], [sizes[number] for number in left], rest)
 
 

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,11 @@ class Timings(NamedTuple):
     read: float
     convert: float
     write: float
+
+
+def following(show: Callable[[int, bool], None], done: int) -> Bar:
+    """A bar for the next part of the work, within one that shows that so much is `done`."""
+    return nullcontext(lambda units, working: show(done + units, working))
 
 
 @contextmanager

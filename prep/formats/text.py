@@ -46,7 +46,11 @@ def lines(
 
 def names(location: Location) -> list[str]:
     """The names in a user's list that has one on each line, perhaps as a spreadsheet saves a column."""
-    found = (line.rstrip(",;\t ").strip('"') for _, line in lines(read_list(location), longest=LONGEST_ROW))
+    return names_in(read_list(location))
+
+
+def names_in(data: bytes) -> list[str]:
+    found = (line.rstrip(",;\t ").strip('"') for _, line in lines(data, longest=LONGEST_ROW))
     return list(filter(None, found))
 
 

@@ -1,10 +1,10 @@
 """`prep.check`: judging stores by their geometry, and scoring their samples."""
 
 import contextlib
-import hashlib
 import itertools
 import math
 import os
+import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,17 +17,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep import registry
-from prep.checking import kept, measures
+from prep.checking import kept, listing, measures
 from prep.checking import suspects as suspecting
 from prep.checking.audit import Audit, StoreAudit
 from prep.checking.judge import judge
+from prep.checking.judgement import Judgement
 from prep.checking.selection import Selection, one_thread_each
 from prep.cluster import executors
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.executors import Executor
-from prep.cluster.progress import Progress, Report
+from prep.cluster.progress import Progress, Report, following
 from prep.cluster.stopping import stoppable
-from prep.errors import PrepError
+from prep.errors import BadSample, DamagedStore, PrepError
 from prep.fields import Sample
 from prep.locations import Location
 from prep.passes.workspace import Workspace
@@ -37,7 +38,7 @@ from prep.store.reader import BUILDING, Store
 
 # The samples of one test, and those that are scored by default. There are fewer where they are large.
 _JUDGED, _SCORED, _FEWEST, _PIXELS = 48, 256, 8, 2e8
-_JOB, _ROUND = 64, 100_000  # samples of one task, and between two saves
+_JOB, _ROUND_SECONDS = 32, 20
 
 
 @lru_cache(maxsize=1)
@@ -47,9 +48,18 @@ def _opened(location: str, checksum: str) -> Store:
     return store
 
 
+def _arrays(store: Store, id: str, names: Collection[str]) -> Sample:
+    try:
+        return store.arrays(id, names)
+    except BadSample as error:
+        raise DamagedStore(
+            f"Cannot decode {id} of {store.location}: {error}. Leave it out with `prep exclude`."
+        ) from None
+
+
 def _measured(store: Store, id: str, key: int) -> dict[str, Any]:
     reader = kept.reader_of(store)
-    return measures.of(reader.view(id, store.arrays(id, measures.names(reader))), reader) | {"key": key}
+    return measures.of(reader.view(id, _arrays(store, id, measures.names(reader))), reader) | {"key": key}
 
 
 @dataclass(frozen=True)
@@ -71,21 +81,22 @@ class _Examination:
         self.kept = kept.Kept.read(self.store, self.samples)
         pixels = np.mean([math.prod(self.store.size(n)) for n in range(0, len(self.store), len(self.store) // 5 + 1)])
         self.affordable = max(_FEWEST, int(_PIXELS / pixels))
+        self._checked, self._listed = dict[str, Judgement](), ""
 
     def _read(self, row: dict[str, Any], names: Collection[str]) -> Sample:
-        return self.store.arrays(row["id"], names)
+        return _arrays(self.store, row["id"], names)
 
     def unmeasured(self) -> pa.ChunkedArray:
         return pc.invert(pc.is_in(self.samples["id"], value_set=self.kept.measures["id"].combine_chunks()))
 
     def _add(self, more: Iterable[pa.Table]) -> None:
-        self.kept = replace(self.kept, measures=pa.concat_tables([self.kept.measures, *more]))
+        self.kept = replace(self.kept, measures=pa.concat_tables([self.kept.measures, *more]), suspects=None)
 
     def judge(self, threads: ThreadPoolExecutor) -> None:
         """Judge the store from a selection, and measure a larger one."""
         reader, unmeasured = kept.reader_of(self.store), self.unmeasured().to_numpy()
         selection = Selection(reader, self.samples, self._read, min(_JUDGED, self.affordable), True, threads.map)
-        self.checked = judge(selection)
+        self._checked = judge(selection)
 
         def measured(position: int) -> dict[str, Any]:
             row = selection.row(position)
@@ -97,47 +108,35 @@ class _Examination:
         self._add([measures.tabulated(threads.map(measured, chosen[unmeasured[chosen]].tolist()))])
 
     def measure_all(self, executor: Callable[[], Executor], progress: Progress) -> None:
+        """Measure the rest on the cluster, in rounds that grow to a minute or so, and save after each."""
         waiting = self.samples.select(["id", "key"]).filter(self.unmeasured())
-        task = MeasureSamples(self.store.location, self.store.attributes.checksum)
-        for start in range(0, len(waiting), _ROUND):
-            some = waiting.slice(start, _ROUND).to_pydict()
-            jobs = list(itertools.batched(zip(*some.values(), strict=True), min(_JOB, self.affordable)))
-            (workers := executor()).check_visible([self.store.folder.location])
-            bar = progress.bar(os.path.basename(self.place), len(some["id"]))
-            self._add(workers.map("check", task, jobs, list(map(len, jobs)), bar))
-            self.save()
-
-    def table(self) -> pa.Table:
-        """The samples, with the measures of those that have any."""
-        table, found = self.samples, self.kept.measures
-        found = found.take(pc.index_in(table["id"], value_set=found["id"].combine_chunks()))
-        for name in {*found.column_names} - {*table.column_names}:
-            table = table.append_column(name, found[name])
-        return table
+        if not len(waiting):
+            return
+        task, job = MeasureSamples(self.store.location, self.store.attributes.checksum), min(_JOB, self.affordable)
+        (workers := executor()).check_visible([self.store.folder.location])
+        done, size = 0, 16 * job
+        with progress.bar(os.path.basename(self.place), len(waiting)) as show:
+            while done < len(waiting):
+                some, start = waiting.slice(done, size).to_pydict(), time.monotonic()
+                jobs = list(itertools.batched(zip(*some.values(), strict=True), job))
+                self._add(workers.map("check", task, jobs, list(map(len, jobs)), following(show, done)))
+                self.save()
+                done, size = done + size, size * (2 if time.monotonic() - start < _ROUND_SECONDS else 1)
 
     def save(self) -> None:
         """Keep the scores, unless the store is write-protected or has been replaced."""
-        folder = self.store.folder
-        if not (
-            Workspace(self.place, BUILDING).protected([inventory.NAME])
-            or (isinstance(folder, LocalFolder) and folder.replaced())
-        ):
-            self.kept.write(self.store, self.samples)
+        replaced = isinstance(self.store.folder, LocalFolder) and self.store.folder.replaced()
+        if not replaced and not Workspace(self.place, BUILDING).protected([inventory.NAME]):
+            self.kept.write(self.store)
 
+    def write_list(self, path: Path, overwrite: bool) -> None:
+        ids, replaceable = (each.id for each in self.kept.suspects or ()), None if overwrite else self.kept.listed
+        digest, self._listed = listing.write(path, ids, self.samples, replaceable)
+        self.kept = replace(self.kept, listed=digest)
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def _check_destination(path: Path, listed: str, overwrite: bool) -> None:
-    if path.is_dir() or not path.absolute().parent.is_dir():
-        raise PrepError(f"--suspects {path} must name a file in a folder that exists.")
-    if path.is_file() and path.stat().st_size and not overwrite:
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != listed:
-                raise PrepError(
-                    f"{path} is not this store's last list, or has been edited. Give --overwrite to replace it."
-                )
+    def audit(self) -> StoreAudit:
+        counts = len(self.samples), len(self.kept.measures)
+        return StoreAudit(self.place, self._checked, self.kept.suspects or [], *counts, self._listed)
 
 
 def check(
@@ -158,13 +157,13 @@ def check(
     options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress(quiet)
     if not stores:
         raise PrepError("Give one store or more.")
+    if suspects is not None:
+        listing.check_destination(Path(suspects))
     places = {
         os.path.realpath(place) if os.path.exists(place) else place: place for place in map(registry.store_of, stores)
     }
     with stoppable(), contextlib.ExitStack() as stack:
-        first, *_ = examinations = list(map(_Examination, places.values()))
-        if suspects is not None:
-            _check_destination(Path(suspects), first.kept.listed, overwrite)
+        examinations = list(map(_Examination, places.values()))
         with one_thread_each(), ThreadPoolExecutor(min(4, os.process_cpu_count() or 1)) as threads:
             for each in examinations:
                 each.judge(threads)
@@ -172,21 +171,14 @@ def check(
         executor = cache(lambda: stack.enter_context(executors.start(options, progress.say, 1e9, int(tasks))))
         for each in examinations if all else ():
             each.measure_all(executor, progress)
-    tables = {each.place: each.table() for each in examinations}
-    found = {
-        each.place: suspecting.within(tables[each.place], kept.reader_of(each.store).depth.unit == "metres")
-        for each in examinations
-    }
-    for place, duplicate in suspecting.duplicates(tables):
-        found[place].append(duplicate)
+    tables = {each.place: each.kept.beside(each.samples) for each in examinations}
+    found = suspecting.among(tables, [each.place for each in examinations if kept.is_metric(each.store)])
     for each in examinations:
-        each.kept = replace(each.kept, suspects=sorted(found[each.place], key=lambda one: (-one.score, one.id)))
-    if suspects is not None:
-        text = "".join(f"{id}\n" for id in dict.fromkeys(each.id for each in first.kept.suspects)).encode()
-        Path(suspects).write_bytes(text)
-        first.kept = replace(first.kept, listed=_digest(text))
-    for each in examinations:
-        each.save()
-    return Audit(
-        [StoreAudit(e.place, e.checked, e.kept.suspects, len(e.samples), len(e.kept.measures)) for e in examinations]
-    )
+        each.kept = replace(each.kept, suspects=found[each.place])
+    try:
+        if suspects is not None:
+            examinations[0].write_list(Path(suspects), overwrite)
+    finally:
+        for each in examinations:
+            each.save()
+    return Audit([each.audit() for each in examinations])

@@ -108,6 +108,24 @@ def test_a_unit_of_each_scenes_own_is_named(capture, audit):
     assert [each.kind for each in audit(Capture(scenes)).findings] == ["depth-scale"]
 
 
+def test_a_plane_without_an_edge_fits_no_turn(capture, audit):
+    def wall(sample):
+        return {name: sample[name][:336, :448] for name in ("rgb", "depth")}
+
+    found = audit(changed(capture("tartanair"), wall))
+    assert not found.findings and with_status(found, "not judged") >= EDGES
+
+
+@pytest.mark.parametrize("frames", [range(8), [2, 3], [0, 4, 8], range(9, 17)])
+def test_errors_of_real_poses_are_not_taken_for_a_lens_or_a_unit(frames, capture, audit):
+    assert not audit(replace(capture("tum"), samples=[capture("tum").samples[n] for n in frames])).findings
+
+
+def test_a_photo_of_ten_bits_is_not_blank(capture, audit):
+    found = audit(changed(capture("hypersim"), lambda sample: {"rgb": sample["rgb"].astype(np.uint16) * 4}))
+    assert not found.suspects and with_status(found, "passed") >= EDGES
+
+
 def test_a_camera_that_stands_still_confirms_no_pose(capture, audit):
     first = capture("arkitscenes").samples[0]
     found = audit(Capture([first | {"id": f"room/{n}", "time": n} for n in range(4)]))

@@ -12,6 +12,8 @@ from scipy.io import loadmat, savemat
 import prep
 from benchmarks.planted.mistakes import MISTAKES
 from benchmarks.planted.stores import Captured, stored
+from prep import fields
+from prep.checking.views import roles
 from prep.geometry import axes
 from tests.support import completed
 
@@ -32,10 +34,13 @@ def test_inverted_poses_and_five_times_the_depth_stop_a_run(capture, tmp_path):
 
 
 @pytest.mark.parametrize("cluster", [False, True])
-def test_a_stopped_run_ends_early_replaces_nothing_and_keeps_its_shards(cluster, capture, tmp_path, request):
+def test_a_stopped_run_ends_early_replaces_nothing_and_keeps_its_shards(
+    cluster, capture, tmp_path, request, monkeypatch
+):
+    monkeypatch.setattr("prep.passes.convert.plan._FEWEST_SHARDS", 16)
     good = capture("arkitscenes")
     good = replace(
-        good, samples=[each | {"id": f"{n}/{each['id']}", "scene": str(n)} for n in range(4) for each in good.samples]
+        good, samples=[each | {"id": f"{n}/{each['id']}", "scene": str(n)} for n in range(16) for each in good.samples]
     )
     digest = stored(good, tmp_path).manifest.summary.digest
     wrong, where = (
@@ -45,12 +50,39 @@ def test_a_stopped_run_ends_early_replaces_nothing_and_keeps_its_shards(cluster,
     with pytest.raises(prep.Misread, match="upside down"):
         stored(wrong, tmp_path, check=True, **where)
     assert prep.open(tmp_path / "store.zarr").attributes.digest == digest
-    assert (kept := len(receipts(tmp_path))) == 2 or (cluster and kept > 2)
+    assert (kept := len(receipts(tmp_path))) == 8 or (cluster and kept > 8)
     options = {"raw": tmp_path / "raw", "out": tmp_path / "store.zarr", "workers": 0, "quiet": True}
     with pytest.raises(prep.Misread):
         prep.run(Captured, **options)
     result = prep.run(Captured, check=False, **options)
-    assert result.worked == 16 - 4 * kept and not result.checked and result.manifest.summary.digest != digest
+    assert result.worked == 64 - 4 * kept and not result.checked and result.manifest.summary.digest != digest
+
+
+def test_one_odd_frame_stops_neither_a_run_nor_a_rerun(capture, tmp_path):
+    good = capture("arkitscenes")
+    odd = good.samples[0] | {"id": "a/0", "scene": "a", "depth": good.samples[0]["depth"] * 1000}
+    stored(replace(good, far=50), tmp_path, check=True)
+    for folder in (tmp_path, tmp_path / "anew"):
+        assert (
+            stored(replace(good, far=50, samples=[*good.samples, odd]), folder, check=True).manifest.summary.samples
+            == 5
+        )
+
+
+def test_a_check_that_fails_costs_no_run(run, monkeypatch):
+    monkeypatch.setattr("prep.passes.convert.watch.judge", lambda selection: 1 / 0)
+    assert "could not run (ZeroDivisionError" in str(run())
+
+
+def test_fields_count_by_their_kinds():
+    held = [
+        fields.RGB,
+        fields.DEPTH.but(kind="disparity"),
+        fields.SEGMENTATION.but(name="terrain"),
+        fields.FLOW.but(name="back"),
+    ]
+    assert roles({field.name: field for field in held}, True) == {"image": "rgb", "flow": "back"}
+    assert roles({"depth": fields.DEPTH}, False) == {} != roles({"depth": fields.DEPTH}, True)
 
 
 def test_weak_evidence_is_told_and_stops_nothing(capture, tmp_path):
@@ -101,7 +133,7 @@ def test_the_option_that_a_finding_names_mends_eden(folder, variable, change, gi
     arguments = "run", "eden", "--raw", raw, "--workers", 0, "--pose", given
     assert cli(*arguments, "--no-check").returncode == 0
     [finding] = prep.check("eden").findings
-    assert finding.fix == f"Run again with {advised}." and cli("check", "eden").returncode == 1
+    assert finding.fix == f"Run again with {advised} --overwrite." and cli("check", "eden").returncode == 1
     assert cli(*arguments, *shlex.split(advised), "--overwrite").returncode == 0
     assert (after := prep.check("eden")).ok and after.checked[finding.kind].status == "passed"
 

@@ -80,6 +80,31 @@ def test_an_edited_list_is_not_replaced(bad, cli):
     assert cli(*arguments, "--overwrite").returncode == 0 and bad[1] in Path("bad.txt").read_text()
 
 
+def test_an_id_that_exclude_would_misread_is_not_listed(capture, store_of, cli):
+    black = {"rgb": np.zeros((9, 9, 3), np.uint8), "scene": "room"}
+    store = store_of(Capture([black | {"id": id} for id in ("room", "#1", " a", "a")]))
+    assert "It lacks ' a', '#1', 'room'" in cli("check", store, "--suspects", "bad.txt").stdout
+    assert Path("bad.txt").read_text() == "a\n"
+
+
+def test_an_interrupted_all_keeps_its_rounds(store_of, monkeypatch):
+    store = store_of(Capture([{"id": str(n), "scene": "s", "rgb": np.zeros((9, 9, 3), np.uint8)} for n in range(40)]))
+    measured, real = [], check.measures.of
+
+    def until_stopped(view, reader):
+        measured.append(view.id)
+        if len(measured) == 20:
+            raise KeyboardInterrupt
+        return real(view, reader)
+
+    for name, value in {"_SCORED": 1, "_JOB": 1}.items():
+        monkeypatch.setattr(check, name, value)
+    monkeypatch.setattr(check.measures, "of", until_stopped)
+    with pytest.raises(KeyboardInterrupt):
+        prep.check(store, all=True, workers=0, quiet=True)
+    assert prep.check(store).stores[0].scored == 17
+
+
 def test_the_page_leads_with_the_kept_suspects(bad, cli):
     store, black = bad
     prep.check(store)
@@ -136,6 +161,8 @@ def test_copies_are_found_within_and_between_stores(capture, store_of, cli):
         for place in found
     }
     assert named[first] == {"val0": "this val photo is the train photo train0"}
+    prep.exclude(first, ["train0"], quiet=True)
+    assert "val0" not in [each.id for each in kept.suspects_of(prep.open(first)) if each.kind == "duplicate"]
     assert named[second].keys() == {"test6", "test8", "test10"} and "train8 of 0/store.zarr" in named[second]["test8"]
 
 

@@ -83,6 +83,12 @@ def test_their_masks_are_a_derived_field(rerun):
     assert prep.verify(store, workers=0, quiet=True).ok and not Path(store, "terrain").exists()
 
 
+def test_an_option_that_is_newer_than_a_store_needs_overwrite_too(rerun):
+    with pytest.raises(prep.PrepError, match="change --depth-kind from None to z"):
+        rerun("geopose3k", depth_kind="z")
+    assert_whole("geopose3k")
+
+
 def test_a_rerun_keeps_the_jpegs(rerun):
     result = rerun("megadepth")
     assert result.worked == 0 and not result.difference.ids()

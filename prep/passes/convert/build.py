@@ -162,7 +162,7 @@ class Build:
             return [*work.staged, *self._convert(plan, layout, work.jobs, lambda done: None)]
         from prep.passes.convert.watch import Watch
 
-        watch = Watch(self._runner.workspace.staging, plan, header, layout, work.staged, work.jobs)
+        watch = Watch(self._runner.workspace.staging, plan, header, layout, work)
         watch(0)
         new = [*work.staged, *self._convert(plan, layout, watch.jobs, watch)]
         watch(len(plan.items))

@@ -34,7 +34,9 @@ def losses(
         yield f"replace its {was} data with {now}"
         return
     for name, value in header.options.items():
-        if (earlier := options.get(name, value)) != value:
+        # An option that is newer than the samples was unset for them.
+        was_unset = bool(options) and getattr(type(plan.recipe), name, value) is None
+        if (earlier := options.get(name, None if was_unset else value)) != value:
             yield f"change {flag(name)} from {earlier} to {value}"
     planned, held = {item.id: item for item in plan.items}, _converted(samples)
     dropped, poorer = list[str](), dict[str, list[str]]()

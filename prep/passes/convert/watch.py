@@ -8,13 +8,14 @@ import pyarrow.compute as pc
 
 from prep import kinds, units
 from prep.checking.judge import judge
-from prep.checking.judgement import Judgement, finding_lines, findings
+from prep.checking.judgement import KINDS, Judgement, finding_lines, findings, merged, not_judged
 from prep.checking.selection import Reader, Selection, in_sequence, one_thread_each
 from prep.checking.views import View
 from prep.errors import Misread
 from prep.fields import Sample, decoded_name
 from prep.passes.assembly import is_excluded
 from prep.passes.convert.plan import Plan
+from prep.passes.convert.resume import Work
 from prep.passes.convert.task import ConvertJob
 from prep.schema.layout import Layout
 from prep.schema.manifest import Header
@@ -23,69 +24,87 @@ from prep.store.folder import Folder
 from prep.store.receipt import Receipt
 from prep.store.shards import ArrayReader
 
-_SHARDS = 4
+_SPREAD = (0, 4, 2, 6, 1, 5, 3, 7)  # the eighths of the dataset from which the first shards come
 # One sample in so many is looked at, within bounds. A recipe of the user's is likelier to be wrong, and gets more.
 _ONE_IN, _FEWEST, _CLOSER, _FEWEST_OF_USERS, _MOST = 80, 2, 8, 16, 32
 
 
 class Watch:
-    """Judges a few of the samples that this run has converted, or that an interrupted one has left `staged`."""
+    """Judges a few samples of the store that a run is making, once its first shards are there.
 
-    def __init__(
-        self, folder: Folder, plan: Plan, header: Header, layout: Layout, staged: list[Receipt], jobs: list[ConvertJob]
-    ) -> None:
-        self._folder, self._plan, self._header, self._layout, self._staged = folder, plan, header, layout, staged
-        count = max(0, min(_SHARDS, math.ceil((len(staged) + len(jobs)) / 2)) - len(staged))
+    If that first look finds something, or has nothing to look at, a second one decides, with twice the shards.
+    """
+
+    def __init__(self, folder: Folder, plan: Plan, header: Header, layout: Layout, work: Work) -> None:
+        self._folder, self._plan, self._header, self._layout, jobs = folder, plan, header, layout, work.jobs
         # From all over the dataset, so that one odd scene does not speak for it.
-        self._first = [jobs[n * len(jobs) // count] for n in range(count)] if len(jobs) > _SHARDS else jobs[:count]
-        first = {job.shard for job in self._first}
-        self.jobs = [*self._first, *(job for job in jobs if job.shard not in first)]
+        first = [jobs[n * len(jobs) // len(_SPREAD)] for n in _SPREAD] if len(jobs) > len(_SPREAD) else jobs
+        shards = {job.shard for job in first}
+        self.jobs = [*first, *(job for job in jobs if job.shard not in shards)]
         """The jobs, with those first that it waits for."""
-        self._due, self._looked = sum(len(job.items) for job in self._first), False
-        self._converted = sum(len(job.items) for job in jobs) + sum(len(receipt.table) for receipt in staged)
+        self._looks = [first[: math.ceil(len(first) / 2)], first]
+        # Shards that are done already take part in the same proportion.
+        done = [*work.kept, *work.staged]
+        wanted = min(math.ceil(len(done) * max(len(first), 1) / max(len(jobs), 1)), 4 * len(_SPREAD))
+        self._done = [done[n * len(done) // wanted] for n in range(wanted)]
+        self._new = sum(len(job.items) for job in jobs) + sum(len(receipt.table) for receipt in work.staged)
+        self._folders: dict[int, Folder] = {}
         self.checked: dict[str, Judgement] = {}
 
     def __call__(self, done: int) -> None:
-        """Look, if enough is `done`. Raises `Misread` for a clear finding."""
-        if (
-            self._looked
-            or done < self._due
-            or not all(self._folder.exists(Receipt.name_of(j.shard)) for j in self._first)
-        ):
-            return
-        self._looked = True
-        receipts = self._staged[:: len(self._staged) // (4 * _SHARDS) + 1]
-        receipts += (Receipt.read(self._folder, job.shard) for job in self._first)
-        table = tables.with_status(
-            tables.stacked({each.shard: each.table for each in receipts}, self._layout.rows), "ok"
-        )
+        """Look, if enough samples are `done`. Raises `Misread` for a clear finding."""
+        while self._looks and self._are_there(self._looks[0], done):
+            jobs, is_last = self._looks.pop(0), not self._looks
+            try:
+                self.checked = self._judged(
+                    [*self._done, *(Receipt.read(self._folder, j.shard) for j in jobs)], is_last
+                )
+            except Exception as error:  # the check must cost no run that would have worked without it
+                self.checked = merged(not_judged(f"it could not run ({type(error).__name__}: {error})", *KINDS))
+            if self.checked and not findings(self.checked.values()):
+                self._looks = []
+            # A store that mostly exists was made by the same recipe, and has been accepted.
+            elif (
+                is_last and any(each.clear for each in self.checked.values()) and self._new > len(self._plan.items) / 2
+            ):
+                raise self._misread()
+
+    def _are_there(self, jobs: list[ConvertJob], done: int) -> bool:
+        due = sum(len(job.items) for job in jobs)
+        return done >= due and all(self._folder.exists(Receipt.name_of(job.shard)) for job in jobs)
+
+    def _judged(self, receipts: list[Receipt], closely: bool) -> dict[str, Judgement]:
+        self._folders = {each.shard: each.folder for each in receipts}
+        table = tables.with_status(tables.stacked({r.shard: r.table for r in receipts}, self._layout.rows), "ok")
         labels = self._plan.labels(table["id"].to_pylist())
         table = table.append_column("scene", labels["scene"]).append_column("time", labels["time"])
         if not len(table := table.filter(pc.invert(is_excluded(table, self._header.excluded)))):
-            return
+            return merged(not_judged("its first shards hold no sample", *KINDS)) if closely else {}
         reader = Reader(self._header, {name: self._layout.grids[name].field for name in tables.field_names(table)})
         fewest, table = _FEWEST if self._plan.recipe.is_built_in() else _FEWEST_OF_USERS, in_sequence(table)
-        most = min(max(self._converted // _ONE_IN, fewest), _MOST)
-        views: dict[int, View] = {}
+        most, views = min(max(self._new // _ONE_IN, fewest), _MOST), dict[int, View]()
+        # A finding has to last through a closer look, and in the end through the closest.
+        looks = dict.fromkeys([(most, False), (max(most, _CLOSER), False), *[(_MOST, True)] * closely])
         with one_thread_each():
-            # A finding has to last through a closer look, and through the closest.
-            for count, thorough in dict.fromkeys([(most, False), (max(most, _CLOSER), False), (_MOST, True)]):
-                self.checked = judge(Selection(reader, table, self._read, count, thorough, views=views))
-                if not findings(self.checked.values()):
+            for count, thorough in looks:
+                checked = judge(Selection(reader, table, self._read, count, thorough, views=views))
+                if not findings(checked.values()):
                     break
-        if any(each.clear for each in self.checked.values()):
-            lines = [
-                f"{self._plan.recipe.name} very likely misreads its data.",
-                *finding_lines(self.checked),
-                "No store was replaced, and the converted shards are kept. New options need --overwrite.",
-                "If the data is right as it is, give --no-check, and the run goes on from here.",
-            ]
-            raise Misread(units.printable("\n".join(lines)))
+        return checked
+
+    def _misread(self) -> Misread:
+        lines = [
+            f"{self._plan.recipe.name} very likely misreads its data.",
+            *finding_lines(self.checked),
+            "No store was replaced, and the converted shards are kept.",
+            "If the data is right as it is, give --no-check, and the run goes on from here.",
+        ]
+        return Misread(units.printable("\n".join(lines)))
 
     def _read(self, row: dict[str, Any], names: Collection[str]) -> Sample:
-        sample = {}
+        sample, folder = {}, self._folders[row["row"] // self._layout.rows]
         for name, shape in tables.shapes(row).items():
             if decoded_name(name) in names:
                 kind = kinds.of((grid := self._layout.grids[name]).field)
-                sample[kind.decoded_field.name] = kind.decode(ArrayReader(self._folder, grid).whole(row["row"], shape))
+                sample[kind.decoded_field.name] = kind.decode(ArrayReader(folder, grid).whole(row["row"], shape))
         return sample
