@@ -145,7 +145,7 @@ def growth(inputs: Inputs, folder: Path, scale: float) -> Figures:
     for count in (round(10_000 * scale), round(100_000 * scale)):
         _thumbnails(folder / "raw", count)
         run = _fresh(folder, "--raw", "raw", recipe="diw")
-        memory = f"worker {run.child_memory / 1e6:.0f} MB, client with scheduler {run.memory / 1e6:.0f} MB"
+        memory = f"worker {run.child_memory / 1e6:.0f} MB, client {run.memory / 1e6:.0f} MB"
         yield (
             f"{count:,} small samples",
             f"{run.seconds:.0f} s, {memory}, {len(list(measure.files_in(folder / 'out'))):,} files",

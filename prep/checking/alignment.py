@@ -167,7 +167,7 @@ class _Search:
         for step, which in ((-1, "the frame before"), (1, "the frame after")):
             beside = ((each, dict(selection.beside(each.position, photos))) for each in self._tried)
             if choices := [(each, [others[step]]) for each, others in beside if step in others]:
-                yield alternative(which, choices, 1.3)
+                yield alternative(which, choices, 1.3)._replace(luck=_LUCK / 2)
         if wide and photos.sum() > 1:
             read = {each.position for each in self._all if selection.thorough}
             near = ((each, {*range(each.position - 3, each.position + 4), *read}) for each in self._few)

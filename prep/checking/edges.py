@@ -16,7 +16,7 @@ from prep.checking.views import Surface
 from prep.fields import Array, Size
 from prep.geometry import resample
 
-REACH, SLACK = 48, 4
+REACH, SLACK = 63, 4
 """Pixels of a view: the largest shift that is looked at, and how far a sensor's edges may stray."""
 BEYOND_CHANCE = 10.0  # a fit that no wrong pair has come near
 SMALLEST = 48  # pixels of a side, below which a picture has no edges to speak of

@@ -77,7 +77,7 @@ def _poses(trial: Trial) -> Iterator[Explanation]:
 
 def of_scale(trial: Trial, each: Hypothesis) -> Explanation:
     looks = f"depth looks {times(each.scale)} for the {'baseline' if trial.is_rig else 'translations of poses'}"
-    fix = f"Give both one unit: divide depth by {each.scale:.3g}, or multiply translations by it."
+    fix = f"Give both one unit: divide depth by about {each.scale:.3g}, or multiply translations by it."
     fix += " A focal length that is off by that factor would look the same." * (trial.is_rig and 0.2 < each.scale < 5)
     return Explanation(SCALE, each, 1.2, looks, fix)
 

@@ -110,7 +110,7 @@ def _qualified(each: Judgement, reader: Reader) -> Judgement:
 
 def judge(selection: Selection) -> dict[str, Judgement]:
     """A judgement of each kind. Once a mistake is found, the tests that rest on it are not judged."""
-    most = _MOST_PAIRS if selection.thorough else max(2, selection.most // 8)
+    most = _MOST_PAIRS if selection.thorough else _MOST_PAIRS // (2 if selection.searches else 4)
     with np.errstate(all="ignore"):  # wrong readings put points behind cameras, and at infinity
         found = [*_of_depth(selection, most), *flow.judge(selection, most)]
     for cause in findings(found)[:1]:

@@ -41,9 +41,13 @@ def _findings(trial: Trial, found: list[Explanation]) -> list[Judgement]:
     steady = trial.steady_ratio(trial.stored, best.hypothesis)
     if steady < _steady_enough(best) or max(ratio, steady) < _FINDING:
         return []
+    if (trial.medians(best.hypothesis, fitting) > WORSE * trial.medians(trial.stored, fitting)).any():
+        return []  # it only trades the error in the photos for that in depth, or the reverse
     ours, theirs = (trial.figures(each, fitting) for each in (trial.stored, best.hypothesis))
     figures = f"views disagree by {ours}, and by {theirs} once that is undone"
     clear = min(ratio, 1.5 * steady) >= _CLEAR and fitting.sum() >= (2 if trial.is_matched else 3)
+    # A camera that mostly turns shows little of the unit in any pair, but many pairs can agree on a gross factor.
+    clear |= best.kind == SCALE and not 1 / 3 < best.hypothesis.scale < 3 and ratio >= 2.5 and fitting.sum() > 5
     both = [explanations.of_scale(trial, best.hypothesis)] * (best.kind == POSE and best.hypothesis.scale != 1)
     return [failed(each.kind, f"{each.looks}: {figures}", each.fix, clear) for each in (best, *both)]
 
@@ -82,6 +86,7 @@ def judge(selection: Selection, pairs: list[Pair], is_rig: bool) -> tuple[list[J
         if (ratio := trial.ratio(challenger, trial.stored)) < WORSE:
             doubts.setdefault(kind, f"the cameras move too little, or too simply, to tell {what}")
             beaten |= ratio < 1 / WORSE
+    beaten |= fits and trial.ratio(trial.stored, trial.rescaled(trial.stored)) > _FINDING
     worth_it = selection.thorough or beaten or (not fits and (trial.is_matched or selection.searches))
     tried = list(explanations.every(trial)) if worth_it else []
     if tried and (found := _findings(trial, tried) or ([] if fits else _varying_scale(trial))):

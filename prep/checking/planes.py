@@ -64,6 +64,29 @@ def _votes(view: View, is_ray: bool, count: int) -> Array:
     return np.array(found)
 
 
+def _rise(view: View) -> Array:
+    """For each column that starts with sky, the logarithm of the skyline's depth over that of the lowest pixel."""
+    assert view.surface
+    values, known = view.surface.logarithm, np.isfinite(view.surface.logarithm)
+    columns = np.flatnonzero(view.surface.sky[0] & (known.sum(axis=0) > len(known) / 5))
+    top, bottom = known.argmax(axis=0)[columns], len(known) - 1 - known[::-1].argmax(axis=0)[columns]
+    return np.asarray(values[top, columns] - values[bottom, columns])
+
+
+def _by_skyline(views: list[View]) -> list[Judgement]:
+    """For landscapes, which have no planes: the skyline is farther than the ground at the bottom."""
+    rises = np.concatenate(list(map(_rise, views)))
+    if len(rises) < sum(view.size[1] for view in views) / 3:
+        return []
+    farther, nearer = (float(np.mean(sign * rises > np.log(1.5))) for sign in (1, -1))
+    if nearer > 0.85:
+        evidence = f"the skyline is nearer than the foreground in {nearer:.0%} of the columns"
+        return [failed(INVERSE, f"depth looks like disparity or inverse depth: {evidence}", INVERSE_FIX, False)]
+    return [passed(INVERSE, f"the skyline is farther than the foreground in {farther:.0%} of the columns")] * (
+        farther > 0.85
+    )
+
+
 def judge(selection: Selection, on_photos: bool) -> list[Judgement]:
     """Unless the maps were found `on_photos`, they may be ramps or constants, and no finding is clear."""
     reader, views = selection.reader, list(selection.some("depth").values())
@@ -84,6 +107,8 @@ def judge(selection: Selection, on_photos: bool) -> list[Judgement]:
             found.append(failed(kind, evidence, fix, clear and on_photos))
         elif ours >= max(least, _LEAD * theirs):
             found.append(passed(kind, f"{ours:,} patches are flat only as stored, and {theirs:,} only as {looks}"))
+        elif kind == INVERSE and (by_sky := _by_skyline(views)):
+            found += by_sky
         elif kind == KIND and not any(view.lens for view in views):
             found += not_judged("there are no intrinsics, or their lens model is not known", kind)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from prep.checking.pairs import WORST, Pair, Reading
 from prep.checking.selection import Reader
+from prep.checking.views import medians
 from prep.fields import Array
 from prep.geometry import cameras, epipolar
 
@@ -109,15 +110,16 @@ class Trial:
         either = self.fitting(ours) | self.fitting(theirs)
         return float(np.median((self.errors(ours) / self.errors(theirs))[either])) if either.any() else 1.0
 
-    def figures(self, each: Hypothesis, among: Array) -> str:
+    def medians(self, each: Hypothesis, among: Array) -> Array:
+        """Over some pairs, the pixels between matches at full size, and the relative error in depth, or NaN."""
         pairs = [*itertools.compress(self.pairs, among)]
         measures = [pair.measures(each.reading, self._scaled(pair, each.convention, each.scale)) for pair in pairs]
         enlarged = [pair.first.full[1] / pair.first.size[1] if len(pair.matches) else np.nan for pair in pairs]
-        in_photos, in_depth = (
-            values[values == values] for values in np.hstack(measures) * [enlarged, [1] * len(pairs)]
-        )
-        parts = [f"{np.median(in_depth):.1%} in depth"] if len(in_depth) else []
-        parts += [f"{np.median(in_photos):.1f} px"] if len(in_photos) and np.median(in_photos) < WORST else []
+        return medians(np.hstack(measures) * [enlarged, [1] * len(pairs)])
+
+    def figures(self, each: Hypothesis, among: Array) -> str:
+        pixels, depth = self.medians(each, among).tolist()
+        parts = [f"{depth:.1%} in depth"] * (depth >= 0) + [f"{pixels:.1f} px"] * (pixels < WORST)
         return " and ".join(parts) or "more than can be measured"
 
     def scales(self, reading: Reading, step: float, convention: int = 0) -> Array:

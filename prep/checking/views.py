@@ -79,6 +79,7 @@ class Surface:
 
     logarithm: Array
     beyond: Array
+    sky: Array
     trusted: Array | None
     known: float
     clipped: float
@@ -101,6 +102,7 @@ class Surface:
         return cls(
             np.divide(total, weight, out=np.full(size, np.nan, np.float32), where=weight > 0.02),
             resample.nearest(beyond, size),
+            np.zeros(size, bool) if sky is None else resample.nearest(sky, size),
             None if mask is None else resample.nearest(mask, size),
             count / max(ground, 1),
             1 - np.count_nonzero(inside) / count if count else 0.0,

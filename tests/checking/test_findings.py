@@ -95,7 +95,7 @@ def test_two_mistakes_at_once_are_both_named(capture, audit):
     wrong = PLANT["pose-convention", "world-to-camera"](PLANT["depth-scale", "depth times 5"](capture("arkitscenes")))
     pose, scale = sorted(audit(wrong).findings, key=lambda each: each.kind, reverse=True)
     assert "world-to-camera" in pose.evidence and scale.kind == "depth-scale"
-    assert float(scale.fix.split("by ")[1].partition(",")[0]) == pytest.approx(5, rel=0.1)
+    assert float(scale.fix.split("about ")[1].partition(",")[0]) == pytest.approx(5, rel=0.1)
 
 
 def test_a_unit_of_each_scenes_own_is_named(capture, audit):
@@ -106,6 +106,11 @@ def test_a_unit_of_each_scenes_own_is_named(capture, audit):
         for each in views
     ]
     assert [each.kind for each in audit(Capture(scenes)).findings] == ["depth-scale"]
+
+
+def test_inverse_depth_shows_in_a_landscape_by_its_skyline(capture, audit):
+    [finding] = audit(PLANT["depth-inverse", "100 over depth"](capture("geopose3k"))).findings
+    assert finding.kind == "depth-inverse" and "skyline" in finding.evidence
 
 
 def test_a_plane_without_an_edge_fits_no_turn(capture, audit):

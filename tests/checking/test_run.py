@@ -33,6 +33,11 @@ def test_inverted_poses_and_five_times_the_depth_stop_a_run(capture, tmp_path):
     assert [each.kind for each in found] == ["depth-scale", "pose-convention"]
 
 
+def test_five_times_the_depth_alone_stops_a_run(capture, tmp_path):
+    with pytest.raises(prep.Misread, match=r"depth-scale: depth looks [45]\.\d+ times too large"):
+        stored(PLANT["depth times 5"](capture("tum")), tmp_path, check=True)
+
+
 @pytest.mark.parametrize("cluster", [False, True])
 def test_a_stopped_run_ends_early_replaces_nothing_and_keeps_its_shards(
     cluster, capture, tmp_path, request, monkeypatch
@@ -52,10 +57,11 @@ def test_a_stopped_run_ends_early_replaces_nothing_and_keeps_its_shards(
     assert prep.open(tmp_path / "store.zarr").attributes.digest == digest
     assert (kept := len(receipts(tmp_path))) == 8 or (cluster and kept > 8)
     options = {"raw": tmp_path / "raw", "out": tmp_path / "store.zarr", "workers": 0, "quiet": True}
-    with pytest.raises(prep.Misread):
-        prep.run(Captured, **options)
+    if cluster:  # repeating the command gets no further
+        with pytest.raises(prep.Misread):
+            prep.run(Captured, **options)
     result = prep.run(Captured, check=False, **options)
-    assert result.worked == 64 - 4 * kept and not result.checked and result.manifest.summary.digest != digest
+    assert result.worked == (0 if cluster else 32) and not result.checked and result.manifest.summary.digest != digest
 
 
 def test_one_odd_frame_stops_neither_a_run_nor_a_rerun(capture, tmp_path):

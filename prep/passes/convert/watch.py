@@ -42,12 +42,15 @@ class Watch:
         shards = {job.shard for job in first}
         self.jobs = [*first, *(job for job in jobs if job.shard not in shards)]
         """The jobs, with those first that it waits for."""
-        self._looks = [first[: math.ceil(len(first) / 2)], first]
+        # Half of a small dataset shows less than all of it, so a recipe of the user's is judged on all.
+        is_early = len(jobs) > len(_SPREAD) or plan.recipe.is_built_in()
+        self._looks = [*[first[: math.ceil(len(first) / 2)]] * is_early, first]
         # Shards that are done already take part in the same proportion.
         done = [*work.kept, *work.staged]
         wanted = min(math.ceil(len(done) * max(len(first), 1) / max(len(jobs), 1)), 4 * len(_SPREAD))
         self._done = [done[n * len(done) // wanted] for n in range(wanted)]
         self._new = sum(len(job.items) for job in jobs) + sum(len(receipt.table) for receipt in work.staged)
+        self._may_stop = self._new > len(plan.items) / 2  # or else most of the store exists, and has been accepted
         self._folders: dict[int, Folder] = {}
         self.checked: dict[str, Judgement] = {}
 
@@ -56,24 +59,20 @@ class Watch:
         while self._looks and self._are_there(self._looks[0], done):
             jobs, is_last = self._looks.pop(0), not self._looks
             try:
-                self.checked = self._judged(
-                    [*self._done, *(Receipt.read(self._folder, j.shard) for j in jobs)], is_last
-                )
+                self.checked = self._judged(jobs, closely=is_last)
             except Exception as error:  # the check must cost no run that would have worked without it
                 self.checked = merged(not_judged(f"it could not run ({type(error).__name__}: {error})", *KINDS))
             if self.checked and not findings(self.checked.values()):
                 self._looks = []
-            # A store that mostly exists was made by the same recipe, and has been accepted.
-            elif (
-                is_last and any(each.clear for each in self.checked.values()) and self._new > len(self._plan.items) / 2
-            ):
+            elif is_last and self._may_stop and any(each.clear for each in self.checked.values()):
                 raise self._misread()
 
     def _are_there(self, jobs: list[ConvertJob], done: int) -> bool:
         due = sum(len(job.items) for job in jobs)
         return done >= due and all(self._folder.exists(Receipt.name_of(job.shard)) for job in jobs)
 
-    def _judged(self, receipts: list[Receipt], closely: bool) -> dict[str, Judgement]:
+    def _judged(self, jobs: list[ConvertJob], closely: bool) -> dict[str, Judgement]:
+        receipts = [*self._done, *(Receipt.read(self._folder, job.shard) for job in jobs)]
         self._folders = {each.shard: each.folder for each in receipts}
         table = tables.with_status(tables.stacked({r.shard: r.table for r in receipts}, self._layout.rows), "ok")
         labels = self._plan.labels(table["id"].to_pylist())
