@@ -110,7 +110,7 @@ def check(inputs: Inputs, folder: Path, scale: float) -> Figures:
     """Copies of the real TUM sequence, which unlike the inputs of the conversions has poses."""
     first = folder / "raw/rgbd_dataset_freiburg1_rpy"
     shutil.copytree(inputs.samples / "tum" / first.name, first)
-    for copies in (1, round(40 * scale), round(200 * scale)):
+    for copies in (1, round(20 * scale), round(200 * scale)):
         for number in range(len(os.listdir(first.parent)), copies):
             shutil.copytree(first, f"{first}_{number}", copy_function=os.link)
         shutil.rmtree(folder / "out", ignore_errors=True)

@@ -82,8 +82,8 @@ def of_scale(trial: Trial, each: Hypothesis) -> Explanation:
     return Explanation(SCALE, each, 1.2, looks, fix)
 
 
-def every(trial: Trial) -> Iterator[Explanation]:
-    """The best hypothesis of each usual mistake."""
+def every(trial: Trial, with_lens: bool) -> Iterator[Explanation]:
+    """The best hypothesis of each usual mistake. Fitting a lens takes most of the time."""
     reading, reader = trial.stored.reading, trial.reader
     other = Hypothesis(replace(reading, is_ray=not reading.is_ray))
     looks = f"depth looks like {planes.NAMES[planes.other_kind(reader)]}"
@@ -98,7 +98,7 @@ def every(trial: Trial) -> Iterator[Explanation]:
     if trial.is_rig:
         return
     yield from _poses(trial)
-    if (np.abs(change := _best_lens(trial)) > _LEAST_LENS).any():
+    if with_lens and (np.abs(change := _best_lens(trial)) > _LEAST_LENS).any():
         view, best = trial.pairs[0].first, _lens(trial, change)
         ours, theirs = (_spelt_lens(each.reading.lens_of(view).intrinsics, view) for each in (trial.stored, best))
         fix = "Give the intrinsics of the picture as it is stored, after any resizing and cropping."

@@ -14,6 +14,7 @@ from prep.units import distance
 
 CLIPPED = "depth-clipped"
 _NEARLY_ALL, _MOST_PAIRS = 0.9, 8
+_A_HANDFUL = 100  # pixels, which are too few to stop a run
 _CROPPED = 0.55, 1.75  # the sizes between which a crop is the likelier cause
 # The fields whose meaning a kind of finding takes for granted.
 _ROLES = {POSE: "pose", INTRINSICS: "intrinsics", flow.FLOW: "flow", normals.NORMALS: "normals"}
@@ -30,7 +31,8 @@ def _clipping(selection: Selection) -> list[Judgement]:
     near, far = (distance(bound, depth.unit == "metres") for bound in (depth.curve.near, depth.curve.far))
     fix = "Check the unit of depth, such as millimetres for metres, and that holes are NaN. Or else widen the bounds"
     fix += " with --near and --far." if {"near", "far"} <= selection.reader.origin.options.keys() else "."
-    return [failed(CLIPPED, f"{evidence}, {near}" + f" or {far}" * bool(np.isfinite(depth.curve.far)), fix, True)]
+    evidence += f", {near}" + f" or {far}" * bool(np.isfinite(depth.curve.far))
+    return [failed(CLIPPED, evidence, fix, sum(each.known * each.beyond.size for each in surfaces) > _A_HANDFUL)]
 
 
 def _centres(selection: Selection) -> list[Judgement]:
@@ -110,7 +112,7 @@ def _qualified(each: Judgement, reader: Reader) -> Judgement:
 
 def judge(selection: Selection) -> dict[str, Judgement]:
     """A judgement of each kind. Once a mistake is found, the tests that rest on it are not judged."""
-    most = _MOST_PAIRS if selection.thorough else _MOST_PAIRS // (2 if selection.searches else 4)
+    most = _MOST_PAIRS if selection.thorough else min(max(selection.most // 4, 1), _MOST_PAIRS // 2)
     with np.errstate(all="ignore"):  # wrong readings put points behind cameras, and at infinity
         found = [*_of_depth(selection, most), *flow.judge(selection, most)]
     for cause in findings(found)[:1]:

@@ -1,7 +1,7 @@
 """Two views of one scene, and how far they disagree under a reading of their depth and cameras."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -77,6 +77,7 @@ class Pair:
     first: View
     second: View
     matches: Array
+    _rays: dict[tuple[float, ...], Array] = field(default_factory=dict)
 
     def with_depth(self) -> "Pair":
         """The pair without its matches, if too few of them have depth to judge by."""
@@ -110,7 +111,9 @@ class Pair:
 
     def measures(self, reading: Reading, transforms: Array) -> tuple[Array, Array]:
         """For each 4x4 transform, the error in the photos and the relative error in depth. NaN is no measure."""
-        rays, distance = reading.lens_of(self.first).rays(self.points), reading.distances(self.first, self.points)
+        if reading.lens not in self._rays:
+            self._rays[reading.lens] = reading.lens_of(self.first).rays(self.points)
+        rays, distance = self._rays[reading.lens], reading.distances(self.first, self.points)
         held = np.isfinite(distance) & np.isfinite(rays).all(axis=1)
         if held.sum() < _FEWEST_POINTS:
             return np.full(len(transforms), np.nan), np.full(len(transforms), np.nan)

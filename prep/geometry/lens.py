@@ -35,8 +35,8 @@ class Lens:
     def _terms(self, points: Array) -> tuple[Array, Array]:
         """The factor and the offset by which the polynomial moves each point."""
         assert self.model and self.distortion is not None
-        padded = np.r_[self.distortion, np.zeros(15)]
-        k1, k2, k3, k4, d1, d2, d3, p1, p2, sx1, sx2, sy1, sy2 = padded[list(_PLACES[self.model])].tolist()
+        padded = self.distortion.tolist() + [0.0] * 15
+        k1, k2, k3, k4, d1, d2, d3, p1, p2, sx1, sx2, sy1, sy2 = (padded[place] for place in _PLACES[self.model])
         x, y = points[..., 0], points[..., 1]
         r = x * x + y * y
         factor = (1 + r * (k1 + r * (k2 + r * (k3 + r * k4)))) / (1 + r * (d1 + r * (d2 + r * d3)))

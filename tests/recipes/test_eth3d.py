@@ -75,7 +75,7 @@ def test_a_cut_dump_is_rejected():
 
 
 def test_shrinking_keeps_lone_measurements(build):
-    depth = build("eth3d", write(scene()), max_side=3, check=False)[0]["depth"]
+    depth = build("eth3d", write(scene()), max_side=3)[0]["depth"]
     assert depth.shape == (2, 3) and depth[0, 0] in (2.5, 50) and np.isfinite(depth).sum() == 1
 
 
