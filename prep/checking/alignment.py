@@ -97,9 +97,11 @@ class _Search:
     def offset(self) -> tuple[Array, float, float, int]:
         """The move that suits most samples, the mean fit there, and the scatter and number of those samples."""
         pooled = _pooled([each.stored for each in self._all])
-        window = np.abs(np.indices(pooled.shape)[::-1] - (edges.peak(pooled) + REACH)[:, None, None]).max(axis=0)
-        fitting = [each for each in self._all if each.stored[window <= 2 * SLACK].max() > 0.7 * pooled.max()]
-        moves = np.array([edges.peak(np.where(window <= 2 * SLACK, each.stored, 0)) for each in fitting])
+        x, y = (edges.peak(pooled) + REACH).tolist()
+        window: Array = np.zeros(pooled.shape, bool)
+        window[max(y - 2 * SLACK, 0) : y + 2 * SLACK + 1, max(x - 2 * SLACK, 0) : x + 2 * SLACK + 1] = True
+        fitting = [each for each in self._all if each.stored[window].max() > 0.7 * pooled.max()]
+        moves = np.array([edges.peak(np.where(window, each.stored, 0)) for each in fitting])
         move = np.median(moves, axis=0)
         # A camera in motion exposes colour and depth at different moments, by more in some frames than in others.
         scatter = np.median(np.hypot(*(moves - move).T))

@@ -142,7 +142,9 @@ class Pair:
         """Both measures as one, in which 2% of depth count as a pixel."""
         in_photos, in_depth = self.measures(reading, transforms)
         unmeasured = 0 if len(self.matches) else 0.1 if self.second.surface else 0.02
-        return np.asarray(np.fmin(FLOOR + in_photos + 50 * np.nan_to_num(in_depth, nan=unmeasured), WORST))
+        in_depth[np.isnan(in_depth)] = unmeasured
+        total: Array = FLOOR + in_photos + 50 * in_depth
+        return np.asarray(np.fmin(total, WORST))
 
     def parallax(self, reading: Reading, transform: Array) -> float:
         """The length of a transform's translation, as a share of the median depth."""

@@ -50,7 +50,8 @@ def _usual(values: Array, scenes: Array, across_scenes: bool = True) -> tuple[Ar
         enough = there.sum(axis=1) >= (3 if across_scenes else 2)
         near, own = np.where(there, values[others], np.nan)[enough], held[block][enough]
         usual[own] = medians(near)
-        spread[own] = medians(np.abs(near - usual[own, None]))
+        apart: Array = near - usual[own, None]
+        spread[own] = medians(abs(apart))
     return usual, spread
 
 

@@ -68,4 +68,5 @@ class Lens:
 
 def lengths(rays: Array) -> Array:
     """The distance from the camera's centre along each ray, for each unit of z."""
-    return np.asarray(np.sqrt(1 + rays[..., 0] ** 2 + rays[..., 1] ** 2))
+    square: Array = 1 + rays[..., 0] ** 2 + rays[..., 1] ** 2
+    return np.sqrt(square)
