@@ -86,8 +86,12 @@ def judge(selection: Selection, pairs: list[Pair], is_rig: bool) -> tuple[list[J
         if (ratio := trial.ratio(challenger, trial.stored)) < WORSE:
             doubts.setdefault(kind, f"the cameras move too little, or too simply, to tell {what}")
             beaten |= ratio < 1 / _FINDING
-    beaten |= fits and trial.ratio(trial.stored, trial.rescaled(trial.stored)) > _FINDING
-    worth_it = selection.thorough or beaten or (not fits and (trial.is_matched or selection.searches))
+    if selection.thorough or beaten:
+        worth_it = True
+    elif fits:
+        worth_it = trial.ratio(trial.stored, trial.rescaled(trial.stored)) > _FINDING
+    else:
+        worth_it = trial.is_matched or selection.searches
     tried = list(explanations.every(trial, with_lens=selection.searches)) if worth_it else []
     if tried and (found := _findings(trial, tried) or ([] if fits else _varying_scale(trial))):
         return [*found, *not_judged(f"it rests on {found[0].kind}", *{*kinds} - {each.kind for each in found})], ""

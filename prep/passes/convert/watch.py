@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep import kinds, units
@@ -27,7 +28,7 @@ from prep.store.shards import ArrayReader
 _SPREAD = (0, 4, 2, 6, 1, 5, 3, 7)  # the eighths of the dataset from which the first shards come
 # One sample in so many is looked at, within bounds. A recipe of the user's is likelier to be wrong, and gets more.
 _ONE_IN, _FEWEST, _CLOSER, _FEWEST_OF_USERS, _MOST = 80, 2, 8, 16, 32
-_LARGE = 1e6  # pixels, from which a small run reads one sample less
+_LARGE = 1e6  # pixels, from which a small run reads only one sample
 
 
 class Watch:
@@ -81,9 +82,8 @@ class Watch:
         if not len(table := table.filter(pc.invert(is_excluded(table, self._header.excluded)))):
             return merged(not_judged("its first shards hold no sample", *KINDS)) if closely else {}
         reader = Reader(self._header, {name: self._layout.grids[name].field for name in tables.field_names(table)})
-        is_large = (pc.max(tables.column(table, "depth_pixels")).as_py() or 0) > _LARGE
-        fewest, table = _FEWEST - is_large if self._plan.recipe.is_built_in() else _FEWEST_OF_USERS, in_sequence(table)
-        most, views = min(max(self._new // _ONE_IN, fewest), _MOST), dict[int, View]()
+        table, views = in_sequence(table), dict[int, View]()
+        most = min(max(self._new // _ONE_IN, self._fewest(table)), _MOST)
         # A finding has to last through a closer look, and in the end through the closest.
         looks = dict.fromkeys([(most, False), (max(most, _CLOSER), False), *[(_MOST, True)] * closely])
         with one_thread_each():
@@ -92,6 +92,13 @@ class Watch:
                 if not findings(checked.values()):
                     break
         return checked
+
+    def _fewest(self, table: pa.Table) -> int:
+        """The samples that even the smallest run looks at."""
+        if not self._plan.recipe.is_built_in():
+            return _FEWEST_OF_USERS
+        pixels = pc.max(tables.column(table, "depth_pixels")).as_py() or 0
+        return 1 if pixels > _LARGE else _FEWEST
 
     def _misread(self) -> Misread:
         lines = [
