@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 SPLITS = ("train", "val", "test")
 BY_SCENE = "SHA-256 of the scene's name"
+BY_FOLDER_NAME = "SHA-256 of the place in the folder's name"
 BY_PLACE = "table of places, else SHA-256 of the place's name"
 
 
@@ -20,16 +21,21 @@ class Places:
     """Which place each scene of a dataset shows, and which split each place is in.
 
     `splits` lists places by split. The group of `pattern` that matches in a scene's name is its place; without
-    a match, the scene is a place of its own. `same` joins further names to a place. Recipes that read the same
-    recordings name one `dataset`, so that `prep verify` compares their places.
+    a match, the scene is a place of its own. `same` joins further names to a place, and `groups` gives a place all
+    scenes whose names start with a regular expression. Recipes that read the same recordings name one `dataset`, so
+    that `prep verify` compares their places.
     """
 
     splits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pattern: str = ""
     same: Mapping[str, str] = field(default_factory=dict)
     dataset: str = ""
+    groups: Mapping[str, str] = field(default_factory=dict)
 
     def of(self, scene: str) -> str:
+        for place, start in self.groups.items():
+            if re.match(start, scene, re.IGNORECASE):
+                return place
         name = scene.lower() if self.pattern else scene
         if self.pattern and (match := re.search(self.pattern, name)):
             name = match[match.lastindex or 0]
@@ -39,3 +45,9 @@ class Places:
         """The split of the scene's place. A place that the table lacks is hashed."""
         place = self.of(scene)
         return next((split for split, places in self.splits.items() if place in places), None) or split_by_scene(place)
+
+
+_ANY_TAKE = r"(?:seq(?:uence)?|take|run|traj(?:ectory)?|dense|capture|recording|data|frames|export)?[_ -]*\d*"
+_NUMBERED_PLACE, _BEFORE_TAKE = r"(?:scene|room|scan|site|house)[_ -]*\d+", r"[^/]*?[^\W\d_]"
+BY_FOLDER = Places(pattern=rf"(?:^|/)(?:({_NUMBERED_PLACE})|({_BEFORE_TAKE})[_ -]*\d|([^/]+))[^/]*(?:/{_ANY_TAKE})*$")
+"""The places of someone's own scenes. kitchen_1, kitchen_2 and kitchen/seq-03 are one, and room_1 and room_2 two."""

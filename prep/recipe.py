@@ -1,5 +1,6 @@
 """The recipe contract: which files make a sample, and how they become arrays."""
 
+import inspect
 import json
 import re
 import time
@@ -64,6 +65,7 @@ class PublishedProtocol(NamedTuple):
     """A dataset's usual evaluation, which `prep eval --protocol NAME` reproduces.
 
     `test_list` tells the user which list of ids to give. It names `listed` samples, of which `scored` have depth.
+    `truth` is the store's `info["truth"]`, where the recipe can store several kinds.
     """
 
     name: str
@@ -72,6 +74,7 @@ class PublishedProtocol(NamedTuple):
     test_list: str
     listed: int
     scored: int
+    truth: str
 
 
 @dataclass(frozen=True)
@@ -217,6 +220,8 @@ class Recipe(ABC):
     """How the stores of a built-in recipe are scored, where its dataset has conventions of its own."""
     split_options: ClassVar[tuple[str, ...]] = ()
     """The options that only choose splits, so that changing one converts nothing again."""
+    later_options: ClassVar[tuple[str, ...]] = ()
+    """The options that are newer than some stores. At its default, one is recorded as unset, as it is in those."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -225,6 +230,11 @@ class Recipe(ABC):
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("prep.recipes.")
+
+    @classmethod
+    def download_help(cls) -> str:
+        """The second paragraph of the docstring, which says what to give as `--raw`."""
+        return " ".join("".join(inspect.cleandoc(cls.__doc__ or "").split("\n\n")[1:2]).split())
 
     @property
     def scale(self) -> Curve:

@@ -47,7 +47,7 @@ SLIPS = (
             f"Read the quaternion as {right}",
             partial(_reordered, shift, inverted, applied=applied),
         )
-        for applied in axes.NAMED
+        for applied in ("opencv", *_AXES_NAMES)
         for inverted in (False, True)
         for shift, right, wrong in _ORDERS
     ),
@@ -80,11 +80,14 @@ class Convention(NamedTuple):
     def fix(self, reader: Reader) -> str:
         other = f'Store axes.reposed(pose, axes.matrix("{axes.spelt(self.change)}"))' * self.has_other_axes
         change = f"{'. Then: '.join(filter(None, [self.slip.fix, other]))}, in the recipe's `convert`."
-        direction, options = reader.origin.options.get("pose"), dict[str, object]()
-        if self.slip is INVERTED and direction in _DIRECTIONS:
-            options["pose"] = _DIRECTIONS[direction == _DIRECTIONS[0]]
+        given, options = reader.origin.options, dict[str, object]()
+        if self.slip is INVERTED and (given.get("pose") in _DIRECTIONS or "world_to_camera" in given):
+            if "world_to_camera" in given:
+                options["world_to_camera"] = not given["world_to_camera"]
+            else:
+                options["pose"] = _DIRECTIONS[given["pose"] == _DIRECTIONS[0]]
             # Inverting has moved any axes that were given to the world's side, where they do nothing.
-            if self.has_other_axes or reader.origin.options.get("pose_axes"):
+            if self.has_other_axes or given.get("pose_axes") not in (None, "opencv"):
                 options["pose_axes"] = axes.spelt(self.change)
         elif self.slip is not AS_STORED:
             return change

@@ -65,7 +65,11 @@ class Reader:
             known |= {field.name for field in dataclasses.fields(registry.find(name))}
         if not options or not options.keys() <= known or None in options.values():
             return otherwise
-        return f"Run again with {' '.join(f'{flag(name)}={value}' for name, value in options.items())} --overwrite."
+        spelt = (
+            flag(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag(name)}={value}"
+            for name, value in options.items()
+        )
+        return f"Run again with {' '.join(spelt)} --overwrite."
 
     def axes_after(self, option: str, change: Array) -> str | None:
         """The value for an option of axes that adds this change to the one that it has made, if it has one."""

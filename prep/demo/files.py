@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from prep.demo.camera import quaternion
 from prep.fields import Array
 from prep.formats.mat import CLASSES, TYPES
 
@@ -71,3 +72,22 @@ def numbers(values: Any, form: str = ".9g") -> str:
 
 def lines(rows: Iterable[str]) -> bytes:
     return "".join(f"{row}\n" for row in rows).encode()
+
+
+def npy(values: Array) -> bytes:
+    np.save(buffer := io.BytesIO(), values)
+    return buffer.getvalue()
+
+
+def hdf5(**datasets: Array) -> bytes:
+    import h5py
+
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        for name, values in datasets.items():
+            file.create_dataset(name, data=values, compression="gzip", compression_opts=1)
+    return buffer.getvalue()
+
+
+def pose_record(rotation: Array, centre: Array) -> str:
+    """A pose as TUM lists it: tx, ty, tz, qx, qy, qz and qw."""
+    return numbers([*centre, *np.roll(quaternion(rotation), -1)])

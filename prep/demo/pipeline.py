@@ -9,7 +9,7 @@ import prep
 from prep import demo, locations, units
 from prep.cluster import executors
 from prep.cluster.clients import ClusterOptions
-from prep.cluster.progress import Progress
+from prep.cluster.progress import Progress, Report
 from prep.errors import PrepError
 from prep.masks.run import missing_libraries
 from prep.report import pages
@@ -27,17 +27,24 @@ def _claim(folder: Path) -> None:
     (folder / _MARK).touch()
 
 
+def _generate(raw: Path, report: Report) -> None:
+    shutil.rmtree(raw, ignore_errors=True)
+    demo.generate(raw.name, raw)
+
+
 def run_demo(folder: Path | None, quiet: bool = False, **cluster: Any) -> Iterator[str]:
     """Run the demo, and yield the lines to print."""
     folder, say = folder or Path(locations.default_scratch()).with_name("demo"), Progress(quiet).say
     options, no_masks, stores = ClusterOptions(**cluster), missing_libraries("prep masks"), []
     _claim(folder)
     with executors.start(options, say, 2.5e9, 4) as executor:
-        for name in demo.NAMES:
-            raw, store = folder / "raw" / name, folder / "stores" / f"{name}.zarr"
+        raws = [folder.absolute() / "raw" / name for name in demo.NAMES]
+        executor.map(
+            "generate", _generate, raws, [1] * len(raws), Progress(quiet).bar("generate", len(raws), "datasets")
+        )
+        for name, raw in zip(demo.NAMES, raws, strict=True):
+            store = folder / "stores" / f"{name}.zarr"
             shared = {"manifest": folder / "manifests" / f"{name}.json", "quiet": True, **executor.options()}
-            shutil.rmtree(raw, ignore_errors=True)
-            demo.generate(name, raw)
             result = prep.run(name, raw, store, overwrite=True, scratch=folder / "cache", **shared)
             found = result.manifest.summary
             yield f"{name:<13}{found.samples:>3} samples, {units.size(result.bytes):>8}: {', '.join(found.fields)}"

@@ -85,6 +85,11 @@ class Protocol:
         if not has_ids:
             raise PrepError(f"{option} needs --ids with {published.test_list}.")
         crop, cap = published.crop, published.max_depth
+        if (truth := store.attributes.info.get("truth", published.truth)) != published.truth:
+            raise PrepError(
+                f"{option} is scored on {published.truth} depth, and {store.location} holds {truth} depth. "
+                f"To score on that, give --crop {crop} --max-depth {cap:g} instead."
+            )
         if self.crop not in (None, crop) or self.max_depth not in (None, cap):
             raise PrepError(
                 f"{option} means the {crop.title()} crop and {cap:g} m. Leave out --crop and --max-depth, or it."

@@ -83,14 +83,17 @@ class Variables:
 def opened(source: IO[bytes] | bytes) -> Iterator[Variables]:
     import h5py
 
+    source = source or io.BytesIO()  # of no bytes, h5py would make a new file
     with decoding("HDF5 file"), h5py.File.in_memory(source) if isinstance(source, bytes) else h5py.File(source) as file:
         yield Variables(file)
 
 
-def grid(data: bytes, name: str) -> Array:
-    """One two-dimensional dataset of a small file."""
-    with opened(data or io.BytesIO()) as file:  # of no bytes, h5py would make a new file
-        values = file.array(name)
-    if values.ndim != 2:
+def grid(data: bytes, name: str, shape: tuple[int, ...] | None = None, *index: int) -> Array:
+    """One dataset of a small file, or its part at a leading index. It has this `shape`, or else any of two axes."""
+    with opened(data) as file:
+        values = file.array(name, *index)
+    if shape and values.shape != shape:
+        raise Damaged(f"{name} has the wrong shape", f"{values.shape}, not {shape}")
+    if not shape and values.ndim != 2:
         raise Damaged(f"{name} is not a map", f"shape {values.shape}")
     return values

@@ -12,7 +12,7 @@ import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from prep.errors import Damaged
-from prep.fields import Array, Size
+from prep.fields import Array, Sample, Size
 from prep.formats import png
 from prep.formats.checks import TOO_LARGE, check_size, decoding
 
@@ -125,6 +125,16 @@ def checked_file(data: bytes) -> Array:
     else:
         colour(data)
     return np.frombuffer(data, np.uint8)
+
+
+def kept_or_decoded(data: bytes) -> Sample:
+    """A photo as `rgb_file` if it is a JPEG, which would only grow by decoding, and else as `rgb`."""
+    return {"rgb_file": checked_file(data)} if data.startswith(_JPEG) else {"rgb": rgb(data)}
+
+
+def unconverted(data: bytes) -> Array:
+    """A PNG's channels as they are, for one that holds numbers."""
+    return _png(data)
 
 
 def counts(data: bytes) -> Array:

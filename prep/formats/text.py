@@ -85,12 +85,31 @@ def numbers(fields: Sequence[str], line: int, count: int | None = None) -> list[
     return values
 
 
-def all_numbers(data: bytes, count: int) -> list[float]:
-    """A small matrix, however it is spread over lines."""
+def all_numbers(data: bytes, *counts: int) -> list[float]:
+    """A small matrix of one of these lengths, however it is spread over lines."""
     values = [value for line, fields in rows(data, SMALL) for value in numbers(fields, line)]
-    if len(values) != count:
-        raise Damaged("wrong count of numbers", f"{len(values)}, expected {count}")
+    if len(values) not in counts:
+        raise Damaged("wrong count of numbers", f"{len(values)}, expected {' or '.join(map(str, counts))}")
     return values
+
+
+def table(data: bytes, *headings: str) -> Iterator[tuple[int, list[str]]]:
+    """The number and these cells of each line of a CSV file that starts with its headings."""
+    numbered = list(lines(data, longest=LONGEST_ROW))
+    separator = max(",;\t", key=numbered[0][1].count) if numbered else ","
+    reader = csv.reader((line for _, line in numbered), delimiter=separator, skipinitialspace=True)
+    try:
+        first = [cell.strip().lower() for cell in next(reader, ())]
+        if lacking := [heading for heading in headings if heading.lower() not in first]:
+            raise Damaged("its first line lacks a heading", lacking[0])
+        columns = [first.index(heading.lower()) for heading in headings]
+        last = max(columns)
+        for row in filter(any, reader):
+            if len(row) <= last:
+                raise bad_line(numbered[reader.line_num - 1][0], row, f"{len(first)} cells")
+            yield numbered[reader.line_num - 1][0], [row[column].strip() for column in columns]
+    except csv.Error as error:
+        raise Damaged("unreadable line", str(error)) from None
 
 
 def bad_line(line: int, fields: Sequence[str], expected: str) -> Damaged:

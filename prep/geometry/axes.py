@@ -8,14 +8,14 @@ import numpy as np
 from prep.errors import PrepError
 from prep.fields import Array
 
-NAMED = {"opencv": "x,y,z", "opengl": "x,-y,-z", "ned": "y,z,x"}
+NAMED = {"opencv": "x,y,z", "opengl": "x,-y,-z", "ned": "y,z,x", "y-up": "x,-y,z"}
 
 
 def matrix(spelling: str, dimensions: int = 3) -> Array:
     """The matrix that takes a vector into OpenCV's axes."""
     letters, parts = "xyz"[:dimensions], NAMED.get(spelling, spelling).replace(" ", "").split(",")
     if sorted(part.removeprefix("-") for part in parts) != [*letters]:
-        like = f"{', '.join(NAMED)} or x,-y,z" if dimensions == 3 else "x,-y or y,x"
+        like = f"{', '.join(NAMED)} or z,x,y" if dimensions == 3 else "x,-y or y,x"
         raise PrepError(f"Cannot read the axes {spelling!r}. Name each of {', '.join(letters)} once, as in {like}.")
     return np.array([[(part[-1] == axis) * (-1 if "-" in part else 1) for axis in letters] for part in parts], float)
 

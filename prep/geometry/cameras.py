@@ -110,6 +110,24 @@ def _sin_cos(radians: float) -> tuple[float, float]:
     return round(math.sin(radians), 13), round(math.cos(radians), 13)
 
 
+def from_rotation_vector(vector: Sequence[float]) -> Array:
+    """The rotation about this axis, by its length in radians."""
+    angle = math.sqrt(math.fsum(part * part for part in vector))
+    sine, cosine = _sin_cos(angle / 2)
+    return from_quaternion([cosine, *(part * sine / (angle or 1) for part in vector)])
+
+
+def factored(projection: Array) -> tuple[Array, Array]:
+    """The intrinsics and the rotation whose product is this matrix from rays to pixels, up to a positive factor."""
+    k, rotation = np.zeros((3, 3)), np.zeros((3, 3))
+    for row in (2, 1, 0):
+        k[row] = product(rotation, projection[row, :, None])[:, 0]
+        rest = projection[row] - product(k[row, None], rotation)[0]
+        k[row, row] = math.sqrt(math.fsum(rest * rest))
+        rotation[row] = rest / k[row, row]
+    return k / k[2, 2] + 0, rotation
+
+
 def from_heading(heading: float, pitch: float, roll: float) -> Array:
     """The rotation from camera to east-north-up, from angles in radians.
 

@@ -90,14 +90,14 @@ class Curve:
         if low < np.float32(least) * (1 - _ROUNDING) or high > np.float32(most) * (1 + _ROUNDING) or np.isinf(high):
             raise Damaged("depth is outside its declared curve", f"{low:g} to {high:g}, not {least:g} to {most:g}")
 
-    def encode_counts(self, counts: Array, per_metre: float) -> Array:
-        """The target for a 16-bit sensor image, in which 0 means no measurement."""
-        return _table(self, per_metre).take(counts, mode="wrap")
+    def encode_counts(self, counts: Array, per_metre: float, below: float = math.inf) -> Array:
+        """The target for a 16-bit sensor image, in which 0 means no measurement, as does any count from `below` on."""
+        return _table(self, per_metre, below).take(counts, mode="wrap")
 
 
 @lru_cache(maxsize=8)
-def _table(curve: Curve, per_metre: float) -> Array:
-    return curve.encode(known(np.arange(1 << 16) / per_metre))
+def _table(curve: Curve, per_metre: float, below: float) -> Array:
+    return curve.encode(known(np.arange(1 << 16), below=below) / per_metre)
 
 
 def known(distance: Array, above: float = 0.0, below: float = math.inf) -> Array:

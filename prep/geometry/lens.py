@@ -11,7 +11,6 @@ _PLACES = {
     "opencv": (0, 1, 4, -1, 5, 6, 7, 2, 3, 8, 9, 10, 11),
     "thin_prism_fisheye": (0, 1, 4, 5, -1, -1, -1, 2, 3, 6, -1, 7, -1),
 }
-_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,12 @@ class Lens:
             rays = rays * factor + offset
         return np.asarray(rays @ self.intrinsics[:2, :2].T + self.intrinsics[:2, 2])
 
-    def rays(self, pixels: Array) -> Array:
+    def rays(self, pixels: Array, steps: int = 8) -> Array:
+        """Each of the `steps` about halves the error."""
         points = seen = (pixels - self.intrinsics[:2, 2]) @ np.linalg.inv(self.intrinsics[:2, :2]).T
         if self.distortion is None:
             return np.asarray(seen)
-        for _ in range(_STEPS):
+        for _ in range(steps):
             factor, offset = self._terms(points)
             points = (points + (seen - offset) / factor) / 2  # half steps, as whole ones overshoot in a strong lens
         return self._by_angle(points, np.tan)

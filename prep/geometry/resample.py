@@ -30,6 +30,12 @@ def nearest(array: Array, size: Size) -> Array:
     return array.take(rows, axis=0).take(columns, axis=1)
 
 
+def have_one_shape(first: Size, second: Size) -> bool:
+    """Whether one frame can be the other at another size: their proportions differ by 1% or a pixel at most."""
+    (height, width), (tall, wide) = sorted([first, second])
+    return abs(height * wide - width * tall) <= max(tall, wide, 0.01 * width * tall)
+
+
 def smooth(image: Array, size: Size) -> Array:
     """Colour at another size: averaged over areas where it shrinks, bilinear where it grows."""
     between = (min(size[0], image.shape[0]), min(size[1], image.shape[1]))

@@ -37,7 +37,7 @@ class Rig:
     @classmethod
     def rectified(cls, left: Array, right: Array) -> "Rig":
         """The rig of two 3x4 projection matrices K [I | t]."""
-        (k1, t1), (k2, t2) = _split(left), _split(right)
+        (k1, t1), (k2, t2) = split_projection(left), split_projection(right)
         return cls(k1, k2, cameras.pose(np.eye(3), t2 - t1))
 
     def fields(self) -> Sample:
@@ -54,6 +54,7 @@ class Rig:
         return depth_from_disparity(disparity, self.left[0, 0], -self.relative_pose[0, 3], offset)
 
 
-def _split(projection: Array) -> tuple[Array, Array]:
+def split_projection(projection: Array) -> tuple[Array, Array]:
+    """The K and the t of a 3x4 matrix K [I | t]."""
     k = cameras.checked(projection[:, :3])
     return k, cameras.product(epipolar.inverse(k), projection[:, 3:])[:, 0]

@@ -210,10 +210,16 @@ class Source:
         return cast(T, self._cache[function])
 
     def _matching(self, folder: str, name: str, inside: bool) -> dict[str, File]:
+        found: dict[str, File] = {}
+        for _, key, file in self.matches(folder, name, inside):
+            found[key] = _merged(found[key], file) if key in found else file
+        return found
+
+    def matches(self, folder: str, name: str, inside: bool = False) -> Iterator[tuple[str, str, File]]:
+        """Each file that `find` would take, after its folder's whole path and its key. Several may have one key."""
         self._open_archives()
         folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
         names = re.compile(name, re.IGNORECASE)
-        found: dict[str, File] = {}
         for path, above in sorted(self._above.items()):
             if not (place := _nearest_match(folders, path, above, inside)):
                 continue
@@ -224,9 +230,8 @@ class Source:
                     label = prefix + match[0]
                     file = _loose(label, f"{path}/{entry}") if isinstance(entry, str) else entry._replace(name=label)
                     key = "/".join(group for group in place.groups() + match.groups() if group is not None)
-                    found[key] = _merged(found[key], file) if key in found else file
                     self._matched.add(path)
-        return found
+                    yield path, key, file
 
     def seekable(self, file: File) -> File:
         """`file` in a form that `File.open` can jump around in, and whose stamp changes only with its content."""
@@ -260,7 +265,7 @@ class Source:
         return "\n  ".join([f"{len(paths):,} files ({counts}), such as", *map(_normalized, examples)])
 
 
-def join(found: Mapping[str, Mapping[str, File]], *by: str) -> Iterator[tuple[str, dict[str, File | None]]]:
+def join[Key](found: Mapping[str, Mapping[Key, File]], *by: str) -> Iterator[tuple[Key, dict[str, File | None]]]:
     """Join what `Source.find` gave for each role: each key with its files by role, None where one is missing.
 
     The keys are those that any of the roles `by` has. Without `by`, those of all roles.

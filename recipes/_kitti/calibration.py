@@ -7,7 +7,7 @@ import numpy as np
 from prep.errors import Damaged
 from prep.fields import Array, Size
 from prep.formats import text
-from prep.geometry import cameras
+from prep.geometry import cameras, stereo
 from prep.geometry.stereo import Rig
 
 
@@ -29,12 +29,21 @@ class Calibration:
         return round(height), round(width)
 
 
-def rectified_intrinsics(data: bytes, camera: str, size: Size) -> Array | None:
-    """The camera's intrinsics, if they are for images of this size. K_0x is for the unrectified ones."""
+def rectified_camera(data: bytes, camera: str, size: Size, placed: bool) -> tuple[Array | None, Array]:
+    """A camera's intrinsics, if they are for images of this size, and if `placed` the transform from camera 0 to it.
+
+    K_0x is for the unrectified images. Every rectified camera has the rotation of camera 0.
+    """
     calibration = Calibration(data)
-    if calibration.size(f"S_rect_{camera}") != size:
-        return None
-    return cameras.checked(calibration.matrix(f"P_rect_{camera}", 3, 4)[:, :3])
+    k, offset = stereo.split_projection(calibration.matrix(f"P_rect_{camera}", 3, 4))
+    to_camera = cameras.pose(calibration.matrix("R_rect_00", 3, 3), offset) if placed else np.eye(4)
+    return k if calibration.size(f"S_rect_{camera}") == size else None, to_camera
+
+
+def transform(data: bytes) -> Array:
+    """The transform in calib_velo_to_cam.txt or calib_imu_to_velo.txt."""
+    calibration = Calibration(data)
+    return cameras.rigid(cameras.pose(calibration.matrix("R", 3, 3), calibration.matrix("T", 3)))
 
 
 def cropped_intrinsics(data: bytes) -> Array:

@@ -37,9 +37,11 @@ class Drive(NamedTuple):
     def folder(self) -> str:
         return f"{self.name[:10]}/{self.name}"
 
+    def camera(self, frame: int, camera: int) -> Camera:
+        return self.lens.at(self.scene.pose(frame / 5)).shifted(OFFSETS[camera])
+
     def view(self, frame: int, camera: int) -> list[Array]:
-        placed = self.lens.at(self.scene.pose(frame / 5)).shifted(OFFSETS[camera])
-        return render(self.scene, placed, "photo", "depth")
+        return render(self.scene, self.camera(frame, camera), "photo", "depth")
 
 
 def lens_of(job: Job, day: str) -> Camera:

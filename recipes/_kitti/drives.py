@@ -91,8 +91,8 @@ def own_val_drives(raw: Source) -> set[str]:
     return sure
 
 
-def calibrations_by_day(raw: Source) -> dict[str, File]:
-    return raw.find(f"({DATE})", r"calib_cam_to_cam\.txt")
+def calibrations_by_day(raw: Source, between: str = "cam_to_cam") -> dict[str, File]:
+    return raw.find(f"({DATE})", rf"calib_{between}\.txt")
 
 
 def raw_photos(raw: Source, camera_folder: str) -> dict[str, File]:

@@ -21,7 +21,7 @@ from . import modalities
 
 LAYERS = (fields.SHADING, fields.ALBEDO, fields.NORMALS)
 OPTIONAL = ("flow", "shading", "albedo", "normals", "segmentation", "instances", "camera")
-AXES = "opengl, ned, or such as x,-y,z"
+AXES = "opengl, ned, y-up, or such as z,x,y"
 Where = Annotated[str, Option("FOLDER[/*ENDING][:VARIABLE], where * is <scene>/<light>/<frame>. Empty leaves it out.")]
 
 
@@ -34,6 +34,7 @@ class Eden(Recipe):
     """
 
     name = "eden"
+    version = 2
     layout = "RGB/<scene>/<light>/<frame>_L.png and Depth/<scene>/<light>/<frame>_L.mat"
     memory = 5e8
 
@@ -83,8 +84,8 @@ class Eden(Recipe):
         return field
 
     def describe(self, raw: Source) -> Dataset:
-        stored = (fields.RGB, fields.DEPTH, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES, fields.INTRINSICS)
-        posed = () if self.pose == "none" else (fields.POSE,)
+        stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES)
+        posed = (fields.INTRINSICS, *(() if self.pose == "none" else (fields.POSE,)))
         layers = tuple(self._typed(raw, field) for field in LAYERS)
         return Dataset(stored + layers + posed, Depth(kind=self.depth_kind or "z"), (480, 640), (960, 1280))
 
@@ -106,7 +107,7 @@ class Eden(Recipe):
         sample = {"rgb": files.read("photo", images.rgb)}
         for role in filter(files.__contains__, readers):
             sample[role] = files.read(role, partial(readers[role], variable=self._pattern(role).variable))
-        sample["depth"] = self.scale.encode_known(sample["depth"])
+        sample |= {"sky": modalities.sky(sample["depth"]), "depth": self.scale.encode_known(sample["depth"])}
         for role in filter(files.__contains__, ("segmentation", "instances")):
             sample[role] = files.read(role, images.labels)
         if "camera" in files:

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from prep.errors import Damaged, PrepError
@@ -10,6 +11,7 @@ from prep.fields import Array
 from prep.formats import floats, images, mat
 
 _PATTERN = re.compile(r"([^*:]+?)(?:/\*([^*/:]+))?(?::(\w+))?")
+_SPECK = 4  # pixels
 
 
 class Pattern(NamedTuple):
@@ -40,6 +42,18 @@ def depth(data: bytes, variable: str) -> Array:
     if values.ndim not in (2, 3) or values.shape[2:] not in ((), (1,)):
         raise Damaged("depth is not a map with one channel", f"shape {values.shape}")
     return values.reshape(values.shape[:2])
+
+
+def sky(metres: Array) -> Array:
+    """Where depth is zero, but for specks away from the frame's edge. Hedges have such specks, and they are unknown."""
+    zero = cv2.copyMakeBorder(
+        np.ascontiguousarray(metres == 0).view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=1
+    )
+    _, patches = cv2.connectedComponents(zero)
+    places = np.flatnonzero(zero)
+    numbers: Array = patches.ravel()[places]
+    zero.ravel()[places[np.bincount(numbers)[numbers] <= _SPECK]] = 0
+    return zero[1:-1, 1:-1].astype(bool)
 
 
 def layer(data: bytes, variable: str, channels: int) -> Array:

@@ -9,16 +9,16 @@ import numpy as np
 from prep import fields
 from prep.errors import Damaged, Unusable
 from prep.fields import Sample
-from prep.formats import colmap, floats, images
-from prep.geometry import cameras, matching
+from prep.formats import colmap, floats, images, middlebury
+from prep.geometry import cameras, matching, undistort
 from prep.geometry.curves import Curve, Depth
+from prep.geometry.lens import Lens
 from prep.geometry.resample import size_of
 from prep.places import BY_PLACE
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import Source, join
 
-from . import two_view
-from .metadata import MODEL, PLACES, pose, shots
+from .metadata import MODEL, PLACES, shots
 
 TWO_VIEW = r"([^/]+_\d+[ls])"
 PAIR_FILES = {"photo": "im0.png", "right photo": "im1.png", "depth": "disp0GT.pfm", "calibration": "calib.txt"}
@@ -35,17 +35,22 @@ class Eth3d(Recipe):
     name = "eth3d"
     layout = "<scene>/{images,ground_truth_depth}/dslr_images/<stem>.JPG, or <scene>_1l/{im0.png,disp0GT.pfm}"
     places = PLACES
+    later_options = ("undistort",)
 
     near: Annotated[float, Option("Clip nearer depth to this, in metres.")] = 0.0
     far: Annotated[float, Option("Clip farther depth to this, in metres.")] = 50.0
+    undistort: Annotated[bool, Option("Give pinhole photos, depth and intrinsics, as multi-view work uses.")] = False
 
     @property
     def scale(self) -> Curve:
         return curve_from_options("none", self.near, self.far)
 
     def describe(self, raw: Source) -> Dataset:
-        stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
+        lens = () if self.undistort else (fields.DISTORTION,)
+        stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, *lens, fields.POSE)
         stereo = fields.STEREO if raw.find(TWO_VIEW, PAIR_FILES["depth"]) else ()
+        if self.undistort:  # which makes a frame a few percent larger
+            return Dataset(stored + stereo, Depth(), (256, 256), (4608, 6912), BY_PLACE)
         info = {"camera_model": MODEL.lower()}
         return Dataset(stored + stereo, Depth(), (256, 256), (4096, 6144), BY_PLACE, info)
 
@@ -71,10 +76,11 @@ class Eth3d(Recipe):
         if "calibration" not in files:
             raise Unusable("no calib.txt to turn disparity into depth")
         photo = files.read("photo", images.rgb)
-        rig = files.read("calibration", lambda data: two_view.rig(data, size_of(photo)))
+        # ETH3D repeats the numbers of its COLMAP cameras here, and those have pixel centres at halves.
+        rig = files.read("calibration", lambda data: middlebury.rig(data, size_of(photo), first_centre=0.5))
         sample = {"rgb": photo, "depth": self.scale.encode(rig.depth(files.read("depth", floats.pfm)))}
         if "poses" in files and (view := files.read("poses", colmap.views).get("im0.png")):
-            sample["pose"] = pose(view)
+            sample["pose"] = view.pose()
         if "right photo" not in files:
             return sample | {"intrinsics": rig.left}
         right = files.read("right photo", images.rgb)
@@ -84,15 +90,20 @@ class Eth3d(Recipe):
         if files.data is None:
             return self._convert_pair(files)
         camera, view = files.data
+        if self.undistort and not camera:
+            raise Unusable("no camera in dslr_calibration_jpg to undistort with")
         photo = files.read("photo", images.rgb)
         height, width = size = size_of(photo)
         # The dump has no header, and a photo that someone turned upright would have just as many pixels.
         if size != camera.size if camera else height > width:
             raise Damaged("photo has been turned or resized", f"{width}x{height}", files.name("photo"))
         metres = files.read("depth", lambda data: floats.headerless(data, size))
-        sample = {"rgb": photo, "depth": self.scale.encode_known(metres)}
+        sample = {"pose": view.pose()} if view else {}
         if camera:
-            sample |= {"intrinsics": cameras.intrinsics(*camera.pinhole), "distortion": np.array(camera.distortion)}
-        if view:
-            sample["pose"] = pose(view)
-        return sample
+            k, distortion = cameras.intrinsics(*camera.pinhole), np.array(camera.distortion)
+            if self.undistort:
+                pinhole = undistort.PinholeView.of(Lens(k, MODEL.lower(), distortion), size)
+                photo, metres, sample["intrinsics"] = pinhole.photo(photo), pinhole.depth(metres), pinhole.intrinsics
+            else:
+                sample |= {"intrinsics": k, "distortion": distortion}
+        return sample | {"rgb": photo, "depth": self.scale.encode_known(metres)}

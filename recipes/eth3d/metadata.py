@@ -3,9 +3,7 @@
 from pathlib import PurePosixPath
 
 from prep.errors import Damaged
-from prep.fields import Array
 from prep.formats import colmap
-from prep.geometry import cameras
 from prep.places import Places
 from prep.source import File
 
@@ -39,7 +37,3 @@ def shots(lenses: File | None, poses: File | None) -> tuple[dict[str, Shot], Sho
     views = poses.read(colmap.views) if poses else {}
     listed: dict[str, Shot] = {PurePosixPath(name).stem: (models.get(v.camera), v) for name, v in views.items()}
     return listed, (next(iter(models.values())) if len(models) == 1 else None, None)
-
-
-def pose(view: colmap.ViewRecord) -> Array:
-    return cameras.inverted(cameras.pose(cameras.from_quaternion(view.quaternion), view.translation))

@@ -1,45 +1,65 @@
-"""KITTI's depth benchmark (Uhrig et al., 3DV 2017), joined to the raw drives that hold its photos."""
+"""KITTI's raw drives (Geiger et al., IJRR 2013), with the depth of its benchmark (Uhrig et al., 3DV 2017) or scans."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from prep import fields
-from prep.errors import PrepError
-from prep.fields import Sample
+from prep.errors import Damaged, PrepError
+from prep.fields import Array, Sample
 from prep.formats import images
+from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
-from prep.recipe import Dataset, Files, Item, Option, Recipe, Skip, curve_from_options
-from prep.source import Source, join
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, curve_from_options
+from prep.source import File, Source, join
 
-from .._kitti.calibration import cropped_intrinsics, rectified_intrinsics
+from .._kitti.calibration import cropped_intrinsics, rectified_camera, transform
 from .._kitti.drives import DRIVE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
+from . import oxts, scans
 from .eigen import BENCHMARK
 
 SELECTION = "val_selection_cropped"
+CALIBRATIONS = {"calibration": "cam_to_cam", "laser calibration": "velo_to_cam", "IMU calibration": "imu_to_velo"}
+
+
+def annotated_maps(raw: Source) -> dict[str, File]:
+    maps, official = {}, dict[str, str]()
+    folder = rf"(?:(train|val)/)?{DRIVE}/proj_depth/groundtruth/image_(0[23])"
+    for key, file in raw.find(folder, r"(\d+)\.png", key=str.lower).items():
+        *split, drive, camera, frame = key.split("/")
+        if split and official.setdefault(drive, split[0]) != split[0]:
+            raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
+        maps[f"{drive}/{camera}/{frame}"] = file
+    return maps
 
 
 @dataclass(frozen=True)
 class Kitti(Recipe):
-    """KITTI: driving scenes with sparse laser depth, from both colour cameras.
+    """KITTI: driving scenes with sparse laser depth and GPS poses, from both colour cameras.
 
-    Download data_depth_annotated.zip, the raw <drive>_sync.zip files and each day's <date>_calib.zip.
-    data_depth_selection.zip is optional.
+    Download the raw <drive>_sync.zip files, each day's <date>_calib.zip, and data_depth_annotated.zip, which
+    --depth scan does without. data_depth_selection.zip is optional.
     """
 
     name = "kitti"
+    version = 2
     layout = "{train,val}/<drive>/proj_depth/groundtruth/image_02/<frame>.png and <drive>/image_02/data/<frame>.png"
     memory = 5e8
     places = PLACES
     benchmark = BENCHMARK
     split_options = ("protocol",)
+    later_options = ("depth",)
 
     near: Annotated[float, Option("Depth that maps to 0, in metres.")] = 0.0
     far: Annotated[float, Option("Depth that maps to 1, in metres. Most other work uses 80.")] = 20_000.0
     protocol: Annotated[
         Literal["eigen", "benchmark"], Option("Hold out the 28 Eigen test drives, or keep the benchmark's own split.")
     ] = "eigen"
+    depth: Annotated[
+        Literal["annotated", "scan", "scan-eigen"],
+        Option("The benchmark's merged scans, each frame's own scan, or that as the 697-frame benchmark has it."),
+    ] = "annotated"
 
     @property
     def scale(self) -> Curve:
@@ -47,27 +67,36 @@ class Kitti(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         splits = describe_splits(raw.cached(own_val_drives), self.protocol == "eigen")
-        stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS)
-        return Dataset(stored, Depth(), (376, 1242), (752, 2484), splits)
+        stored = (fields.RGB, fields.SPARSE_DEPTH, fields.INTRINSICS, fields.POSE)
+        return Dataset(stored, Depth(), (376, 1242), (752, 2484), splits, {"truth": self.depth})
 
-    def scan(self, raw: Source) -> Iterator[Item | Skip]:
-        maps, official = {}, dict[str, str]()
-        folder = rf"(?:(train|val)/)?{DRIVE}/proj_depth/groundtruth/image_(0[23])"
-        for key, file in raw.find(folder, r"(\d+)\.png", key=str.lower).items():
-            *split, drive, camera, frame = key.split("/")
-            if split and official.setdefault(drive, split[0]) != split[0]:
-                raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
-            maps[f"{drive}/{camera}/{frame}"] = file
-        held_out, days = raw.cached(own_val_drives), calibrations_by_day(raw)
+    def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         photos = raw_photos(raw, rf"{DRIVE}/image_(0[23])")
+        days = dict(join({role: calibrations_by_day(raw, between) for role, between in CALIBRATIONS.items()}))
+        laser, fixes = (rf"{DRIVE}/{sensor}/data" for sensor in ("velodyne_points", "oxts"))
+        fixed, is_annotated = raw.find(fixes, r"(\d+)\.txt", key=str.lower), self.depth == "annotated"
+        starts = {key.partition("/")[0]: fixed[key] for key in sorted(fixed, reverse=True)}
+        maps = annotated_maps(raw) if is_annotated else {}
+        scanned = {} if maps else raw.find(laser, r"(\d+)\.bin", key=str.lower)
+        if is_annotated and scanned:
+            yield Note("--raw has laser scans, but not data_depth_annotated.zip. Add that, or give --depth scan.")
         for key, files in join({"depth": maps, "photo": photos}):
             drive, camera, frame = key.split("/")
-            id = f"{drive}/image_{camera}/{frame}"
+            id, day = f"{drive}/image_{camera}/{frame}", days.get(drive[:10], {})
+            files["calibration"] = day.get("calibration")
+            if not is_annotated:
+                files |= {"depth": scanned.get(f"{drive}/{frame}"), "laser calibration": day.get("laser calibration")}
+            if day and all(day.values()) and (fix := fixed.get(f"{drive}/{frame}")):
+                files |= day | {"fix": fix, "first fix": starts[drive]}
             if not files["depth"]:
-                yield Skip(id, "no registered depth", photos[key].name)
-                continue
-            files["calibration"] = days.get(drive[:10])
-            yield Item(id, drive, self._split(drive, held_out), files, camera, time=float(frame))
+                yield Skip(id, "no registered depth" if is_annotated else "no laser scan", photos[key].name)
+            elif not is_annotated and not all(files.values()):
+                yield Skip(id, f"no {drive[:10]}_calib.zip to project its scan with", photos[key].name)
+            else:
+                yield Item(id, drive, self._split(drive, raw), files, camera, time=float(frame))
+        yield from self._selection(raw) if is_annotated else ()
+
+    def _selection(self, raw: Source) -> Iterator[Item]:
         name = rf"{DRIVE}_(?:image|groundtruth_depth)_(\d+)_image_(0[23])"
         selected = {
             "photo": raw.find(f"{SELECTION}/image", rf"{name}\.png", rf"{name}\.jpe?g", key=str.lower),
@@ -77,18 +106,33 @@ class Kitti(Recipe):
         for key, files in join(selected, "depth", "photo"):
             drive, frame, camera = key.split("/")
             id = f"{SELECTION}/{drive}/image_{camera}/{frame}"
-            yield Item(id, drive, self._split(drive, held_out), files, time=float(frame))
+            yield Item(id, drive, self._split(drive, raw), files, time=float(frame))
 
-    def _split(self, drive: str, held_out: set[str]) -> str:
-        return split_of(drive.removesuffix("_sync"), self.protocol == "eigen", held_out)
+    def _split(self, drive: str, raw: Source) -> str:
+        return split_of(drive.removesuffix("_sync"), self.protocol == "eigen", raw.cached(own_val_drives))
 
     def convert(self, files: Files) -> Sample:
-        depth = self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)
-        sample = {"rgb": files.read("photo", images.rgb), "depth": depth}
+        sample, placed = {"rgb": files.read("photo", images.rgb)}, "laser calibration" in files
+        size, projection = size_of(sample["rgb"]), None
         if "intrinsics" in files:
             sample["intrinsics"] = files.read("intrinsics", cropped_intrinsics)
         elif "calibration" in files:
-            intrinsics = files.read("calibration", lambda data: rectified_intrinsics(data, files.data, size_of(depth)))
-            files.count("frames without intrinsics, as the calibration is for another size", intrinsics is None)
-            sample |= {} if intrinsics is None else {"intrinsics": intrinsics}
-        return sample
+            k, to_camera = files.read("calibration", lambda data: rectified_camera(data, files.data, size, placed))
+            files.count("frames without intrinsics, as the calibration is for another size", k is None)
+            sample |= {} if k is None else {"intrinsics": k}
+            if placed:
+                to_camera = cameras.product(to_camera, files.read("laser calibration", transform))
+                projection = None if k is None else cameras.product(k, to_camera[:3])
+            if "fix" in files:
+                to_imu = cameras.inverted(cameras.product(to_camera, files.read("IMU calibration", transform)))
+                car = oxts.pose(*(files.read(role, oxts.fix) for role in ("fix", "first fix")))
+                sample["pose"] = cameras.product(car, to_imu)
+        return sample | {"depth": self._depth(files, projection, size)}
+
+    def _depth(self, files: Files, projection: Array | None, size: tuple[int, int]) -> Array:
+        if self.depth == "annotated":
+            return self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)
+        if projection is None:
+            raise Damaged("photo is not of the size that was calibrated", f"{size[1]}x{size[0]}", files.name("photo"))
+        project = scans.projected if self.depth == "scan" else scans.projected_as_published
+        return self.scale.encode_known(project(files.read("depth", scans.points), projection, size))

@@ -20,4 +20,5 @@ def id_of_line(line: str) -> str | None:
 
 
 _TEST_LIST = "the Eigen test list, such as eigen_test_files_with_gt.txt"
-BENCHMARK = Benchmark(PublishedProtocol("eigen", "garg", 80.0, _TEST_LIST, listed=697, scored=652), {}, id_of_line)
+_EIGEN = PublishedProtocol("eigen", "garg", 80.0, _TEST_LIST, listed=697, scored=652, truth="annotated")
+BENCHMARK = Benchmark(_EIGEN, {}, id_of_line)

@@ -12,9 +12,12 @@ from prep.errors import Unusable
 from prep.fields import Array, Sample
 from prep.formats import hdf5, images
 from prep.geometry.curves import Curve, Depth, known
+from prep.geometry.resample import size_of
 from prep.places import BY_PLACE, SPLITS, Places
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, curve_from_options
 from prep.source import File, Source, join
+
+from . import scene_info
 
 SMALLEST = 1e-8  # the authors' bound for a valid depth
 FEW = 10  # a reconstruction has far more distinct values, and a map of numbered blobs does not
@@ -42,9 +45,14 @@ def held_out_by_photos(keys: Iterable[str]) -> dict[str, str]:
     return {place: split for place, split in sorted(splits.items()) if split != PLACES.split(place)}
 
 
+def _in_dense0(key: str) -> str:
+    return key.replace("/", "/0/")
+
+
 def depth_maps(raw: Source) -> tuple[dict[str, File], dict[str, str]]:
     """The maps by key, and the places that their shared photos move to another split."""
-    maps = raw.find(f"{DENSE}/depths", r"(.+)\.h5")
+    # glue-factory has the maps of each scene's first reconstruction, in a folder of another name.
+    maps = raw.find("depth_undistorted/([^/]+)", r"(.+)\.h5", key=_in_dense0) | raw.find(f"{DENSE}/depths", r"(.+)\.h5")
     return maps, held_out_by_photos(maps)
 
 
@@ -52,11 +60,15 @@ def depth_maps(raw: Source) -> tuple[dict[str, File], dict[str, str]]:
 class MegaDepth(Recipe):
     """MegaDepth: Internet photos of landmarks, with reconstructed relative depth or near and far regions.
 
-    Download MegaDepth_v1.tar.gz. The SfM archive is not used.
+    Download MegaDepth_v1.tar.gz, or the copy of D2-Net, LoFTR or glue-factory. For cameras, add the scene_info files of
+    one of those three. The SfM archive is not used.
     """
 
     name = "megadepth"
-    layout = "<scene>/dense<k>/imgs/<stem>.jpg and <scene>/dense<k>/depths/<stem>.h5"
+    layout = (
+        "<scene>/dense<k>/imgs/<stem>.jpg or Undistorted_SfM/<scene>/images/<stem>.jpg, "
+        "and <scene>/dense<k>/depths/<stem>.h5 or depth_undistorted/<scene>/<stem>.h5"
+    )
     unused = "MegaDepth_SfM.*"
     places = PLACES
 
@@ -69,21 +81,26 @@ class MegaDepth(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         stored = (fields.RGB_FILE, fields.DEPTH, fields.DENSE_ORDINAL)
+        posed = (fields.INTRINSICS, fields.POSE) if raw.cached(scene_info.files) else ()
         _, moved = raw.cached(depth_maps)
         splits = BY_PLACE + "".join(f", {place} as {split}" for place, split in moved.items())
-        return Dataset(stored, Depth(unit="relative"), splits=splits)
+        return Dataset(stored + posed, Depth(unit="relative"), splits=splits)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
-        photos = raw.find(f"{DENSE}/imgs", r"(.+)\.jpe?g", r"(.+)\.png")
+        names = r"(.+)\.jpe?g", r"(.+)\.png"
+        photos = raw.find("Undistorted_SfM/([^/]+)/images", *names, key=_in_dense0) | raw.find(f"{DENSE}/imgs", *names)
         maps, moved = raw.cached(depth_maps)
+        shots = scene_info.cameras(raw, {key.partition("/")[0] for key in maps})
         yield from (Note(f"{place} shares photos with a {to} scene, so it is {to}.") for place, to in moved.items())
         for key, files in join({"depth": maps, "photo": photos}):
             scene, number, stem = key.split("/")
             split = moved.get(PLACES.of(scene)) or PLACES.split(scene)
-            yield Item(f"{scene}/dense{number}/{stem}", scene, split, files)
+            yield Item(f"{scene}/dense{number}/{stem}", scene, split, files, shots.get(key))
 
     def convert(self, files: Files) -> Sample:
-        return files.read("depth", self._target) | {"rgb_file": files.read("photo", images.checked_file)}
+        target, photo = files.read("depth", self._target), files.read("photo", images.checked_file)
+        [size] = map(size_of, target.values())
+        return target | {"rgb_file": photo} | (scene_info.fields(files, size) if files.data else {})
 
     def _target(self, data: bytes) -> dict[str, Array]:
         values = hdf5.grid(data, "depth")

@@ -42,7 +42,7 @@ NAMED = {
     ("depth-clipped", "millimetres for metres"): ("arkitscenes", "100% of the known pixels"),
     ("pose-convention", "world-to-camera"): ("arkitscenes", "look world-to-camera:"),
     ("pose-convention", "OpenGL's axes"): ("tartanair", "OpenGL's camera axes"),
-    ("pose-convention", "mirrored in y"): ("colmap", "mirrored camera axes x,-y,z"),
+    ("pose-convention", "mirrored in y"): ("colmap", "mirrored camera axes y-up"),
     ("pose-convention", "quaternion's order"): ("arkitscenes", "order x, y, z, w, read as w, x, y, z:"),
     ("intrinsics", "focal length times 1.3"): ("tartanair", "like fx 32"),
     ("intrinsics", "centre off by 12%"): ("tartanair", "cx 320, cy 240 for"),
@@ -74,6 +74,21 @@ def test_real_data_gives_no_finding(name, capture, audit):
     assert not found.findings and tuple(found.checked) == KINDS
     assert with_status(found, "passed") >= CONFIRMED.get(name, set())
     assert all(each.evidence for each in found.checked.values())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "folder", "options"),
+    [
+        ("hypersim", "hypersim", {}),
+        ("kitti", "kitti-scans", {"depth": "scan"}),
+        ("kitti", "kitti-scans", {"depth": "scan-eigen"}),
+        ("kitti", "kitti-scans", {}),
+        ("nyu", "nyu/bts_form", {}),
+    ],
+)
+def test_further_real_stores_give_no_finding(recipe, folder, options, samples, build):
+    found = prep.check(build(recipe, samples / folder, **options).location)
+    assert not found.findings and with_status(found, "passed") >= EDGES
 
 
 @pytest.mark.parametrize("name", demo.NAMES)
@@ -115,7 +130,7 @@ def test_inverse_depth_shows_in_a_landscape_by_its_skyline(capture, audit):
 
 def test_a_plane_without_an_edge_fits_no_turn(capture, audit):
     def wall(sample):
-        return {name: sample[name][:336, :448] for name in ("rgb", "depth")}
+        return {name: sample[name][:336, :448] for name in ("rgb", "depth", "sky")}
 
     found = audit(changed(capture("tartanair"), wall))
     assert not found.findings and with_status(found, "not judged") >= EDGES

@@ -12,7 +12,7 @@ from prep.source.scratch import Scratch
 from tests import simd
 
 READABLE = [name for name in demo.NAMES if name in registry.built_in()]
-WITHOUT_VAL = ("nyu", "lsar")
+NO_OFFICIAL = {"nyu": "val", "lsar": "val", "arkitscenes": "test"}
 TINY = {"scenes": 3, "frames": 2, "size": (30, 44)}
 
 
@@ -30,9 +30,7 @@ def test_defaults_fill_every_split_and_field(name, raw, read, tmp_path):
     samples = read(name, raw(name))
     declared = registry.find(name)().describe(Source([raw(name)], Scratch(tmp_path))).fields
     assert 8 <= len(samples) <= 16
-    assert {sample["split"] for sample in samples} == {"train", "test"} | (
-        {"val"} if name not in WITHOUT_VAL else set()
-    )
+    assert {sample["split"] for sample in samples} == {"train", "val", "test"} - {NO_OFFICIAL.get(name)}
     assert {decoded_name(field.name) for field in declared} <= {key for sample in samples for key in sample}
 
 

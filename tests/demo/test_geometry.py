@@ -73,6 +73,13 @@ def assert_best_match(a, b, x, y):
         ("sintel", {}, 1e-4),
         ("eden", {"pose": "world-to-camera"}, 1e-4),
         ("eth3d", {}, 1e-4),
+        ("eth3d", {"undistort": True}, 5e-3),  # half a pixel on a street, in so small a frame
+        ("kitti", {}, 2e-3),
+        ("arkitscenes", {}, 1e-3),
+        ("colmap", {}, 1e-3),
+        ("hypersim", {}, 1e-3),
+        ("tartanair", {}, 1e-3),
+        ("rgbd", {"intrinsics": "intrinsics.txt", "poses": "poses.txt"}, 1e-2),
         ("lsar", {}, 3e-3),
         ("geopose3k", {}, 3e-3),
     ],

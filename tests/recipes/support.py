@@ -215,3 +215,18 @@ def assert_looks_like(decoded, pixels):
     """Equal but for JPEG's loss."""
     assert decoded.shape == pixels.shape
     assert np.abs(decoded.astype(int) - pixels).mean() < 4
+
+
+def npy(values, **options):
+    np.save(out := io.BytesIO(), values, **options)
+    return out.getvalue()
+
+
+def assert_values(array, expected, tolerance=1e-6):
+    """`expected` has values by row and column."""
+    np.testing.assert_allclose([array[place] for place in expected], list(expected.values()), tolerance)
+
+
+def assert_pose(pose, rows):
+    """`rows` are the first three, to six decimals."""
+    np.testing.assert_allclose(pose, [*rows, [0, 0, 0, 1]], rtol=0, atol=2e-6)

@@ -28,9 +28,10 @@ def made(request, demo_store):
 
 
 def test_ids_are_unique_and_splits_disjoint(made):
-    _, _, store, manifest = made
+    name, _, store, manifest = made
     assert len(set(store.ids)) == len(store) > 3
-    assert {"train", "test"} <= {sample["split"] for sample in store} <= {"train", "val", "test"}
+    held_out = "val" if name == "arkitscenes" else "test"  # which publishes no test set
+    assert {"train", held_out} <= {sample["split"] for sample in store} <= {"train", "val", "test"}
     assert not manifest.summary.rejected
     assert prep.verify(store.location, workers=0, quiet=True).ok
 

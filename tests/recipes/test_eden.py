@@ -3,6 +3,7 @@ import pytest
 
 from prep.errors import PrepError
 from prep.recipe import Item
+from prep.recipes.eden import modalities
 from tests.recipes.support import NAN, assert_same, listed, mat5, picture, pieh, png, run, scanned, write
 
 ID = "0001/clear/A_0002"
@@ -26,7 +27,7 @@ def frame(id=ID):
 
 def test_only_the_left_frame_and_nothing_that_was_not_downloaded():
     outcome = run("eden", frame())
-    assert list(outcome.items) == [ID] and outcome.only.keys() == {"rgb", "depth"}
+    assert list(outcome.items) == [ID] and outcome.only.keys() == {"rgb", "depth", "sky"}
     np.testing.assert_array_equal(outcome.only["rgb"], picture(2, 3))
     np.testing.assert_array_equal(outcome.only["depth"], np.float32([[NAN, 1.5, 12.488], [3, NAN, 4]]))
     assert "found: none. Not found: flow, shading" in outcome.notes
@@ -99,3 +100,12 @@ def test_real_path_list(samples):
     assert len({item.id for item in items}) == len(items) == 12_520
     assert all(item.present().keys() == {"photo", "depth"} for item in items)
     assert sorted(scene for scene, _ in {(i.scene, i.split) for i in items}) == ["0001", "0003", "0005", "0006", "0008"]
+
+
+def test_sky_is_zero_depth_but_for_specks():
+    metres = np.ones((9, 9), np.float32)
+    metres[0, 0] = metres[2:5, 2:4] = metres[7, 7] = 0
+    metres[5, 7] = np.nan
+    expected = metres == 0
+    expected[7, 7] = False
+    np.testing.assert_array_equal(modalities.sky(metres), expected)

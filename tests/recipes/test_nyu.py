@@ -99,3 +99,9 @@ def test_real_splits(samples):
     found = {item.id: item.split for item in scanned("nyu", source(write({MAIN: main}), samples / "nyu/splits.mat"))}
     assert Counter(found.values()) == {"train": 795, "test": 654}
     assert [found[id] for id in ("1", "2", "3", "8", "9", "1449")] == ["test", "test", "train", "train", "test", "test"]
+
+
+def test_measured_depth_lies_beside_the_filled_one():
+    sample = run("nyu", download()).samples["1"]
+    np.testing.assert_array_equal(sample["measured_depth"], np.where(LABELS > 0, DEPTHS, NAN))
+    assert "measured_depth" not in run("nyu", download(), depth="rawDepths").samples["1"]

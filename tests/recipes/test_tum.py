@@ -4,7 +4,7 @@ from PIL import Image
 
 from prep.errors import PrepError
 from prep.geometry.timeline import associate
-from prep.recipes.tum.metadata import frame_list, trajectory
+from prep.recipes.tum.metadata import PLACES, frame_list, trajectory
 from tests.recipes.support import NAN, assert_same, chunk, picture, png, run, untidy, without
 
 NAME = "rgbd_dataset_freiburg2_desk"
@@ -151,3 +151,44 @@ def test_per_metre_outweighs_a_head_that_was_copied_from_tum():
     files["tum/rgb.txt"] = f"# file: '{NAME}.bag'\n{files['tum/rgb.txt']}"
     theirs, mine = (run("tum", files, **options).only for options in ({}, {"per_metre": 1000}))
     np.testing.assert_allclose(mine["depth"], 5 * theirs["depth"], rtol=1e-6)
+
+
+def full_size(files):
+    photo, depth = png(np.ones((480, 640, 3), np.uint8)), png(np.full((480, 640), 10_000, np.uint16))
+    return {name: photo if "/rgb/" in name else depth if "/depth/" in name else data for name, data in files.items()}
+
+
+def test_bonn_has_its_own_camera_and_a_listed_map_that_is_absent_takes_no_photo():
+    stamps = ("72.90172", "72.91872")
+    files = sequence(["72.91372"], stamps, "rgbd_bonn_balloon", "72.9 1 2 3 0 0 0 1\n72.95 1 2 3 0 0 0 1\n")
+    outcome = run("tum", without(full_size(files), stamps[1]))
+    assert outcome.items["rgbd_bonn_balloon/72.91372"].files["depth"].name.endswith("72.90172.png")
+    assert outcome.only["intrinsics"][0].tolist() == [542.822841, 0, 315.59352] and (outcome.only["depth"] == 2).all()
+    # The markers' rotation over its scale, at the tracked place with x negated and y and z swapped.
+    published = [[1.0157, 0.1828, -0.2389], [0.0009, -0.8431, -0.6413], [-0.3009, 0.6147, -0.8085]]
+    np.testing.assert_allclose(outcome.only["pose"][:3, :3], np.divide(published, 1.0593), atol=2e-4)
+    np.testing.assert_allclose(outcome.only["pose"][:3, 3], [-0.9887, 2.9902, 2.0111])
+
+
+@pytest.mark.parametrize("name", ["living_room_traj0_frei_png", "renamed"])
+def test_icl_nuim_is_paired_by_its_list_and_its_poses_are_mirrored(name):
+    files = without(full_size(sequence("012", "012", name)), ".txt")
+    files[f"{name}/associations.txt"] = "".join(f"{n} depth/{n}.png {n} rgb/{n}.png\n" for n in range(3))
+    files[f"{name}/livingRoom0.gt.freiburg"] = "1 0 0 -2.25 0 0 0 1\n2 1 2 3 0 0 0.70710678 0.70710678\n"
+    first, _, third = run("tum", files).samples.values()
+    assert "pose" not in first and first["intrinsics"][1].tolist() == [0, 480, 239.5] and (first["depth"] == 2).all()
+    np.testing.assert_allclose(third["pose"][:3], [[0, 1, 0, 1], [-1, 0, 0, -2], [0, 0, 1, 3]], atol=1e-8)
+
+
+def test_eth3d_slam_is_known_by_name_and_camera_together():
+    def recording(name, focal):
+        return sequence(name=name) | {f"{name}/calibration.txt": f"{focal} {focal} 354.5 186.5\n"}
+
+    sample = run("tum", recording("cables_1", 726.25)).only
+    assert sample["intrinsics"][:2].tolist() == [[726.25, 0, 354.5], [0, 726.25, 186.5]] and sample["depth"][0, 1] == 1
+    for name, focal in (("cables_1", 600), ("my_office", 726.25)):
+        with pytest.raises(PrepError, match="--per-metre"):
+            run("tum", recording(name, focal))
+    assert run("tum", recording("my_office", 600), per_metre=1000).only["intrinsics"][0, 0] == 600
+    one_room = ("cables_1", "einstein_global_light_changes_2", "plant_scene_1", "sofa_shake", "repetitive")
+    assert len({PLACES.of(name) for name in one_room}) == 1 and PLACES.of("sfm_garden") != PLACES.of("cables_1")

@@ -35,8 +35,9 @@ def losses(
         return
     for name, value in header.options.items():
         # An option that is newer than the samples was unset for them.
-        was_unset = bool(options) and getattr(type(plan.recipe), name, value) is None
-        if (earlier := options.get(name, None if was_unset else value)) != value:
+        default, is_later = getattr(type(plan.recipe), name, value), name in plan.recipe.later_options
+        if (earlier := options.get(name, None if options and (default is None or is_later) else value)) != value:
+            earlier, value = (default if is_later and each is None else each for each in (earlier, value))
             yield f"change {flag(name)} from {earlier} to {value}"
     planned, held = {item.id: item for item in plan.items}, _converted(samples)
     dropped, poorer = list[str](), dict[str, list[str]]()

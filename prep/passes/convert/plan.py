@@ -89,7 +89,8 @@ def _nothing_found(recipe: Recipe, raw: Source, skips: list[Skip], notes: list[s
         lines.append(f"Skipped {1 + len(others):,}: {reason}, such as {first.file or first.id}")
     lines += [*notes, f"Looked for: {recipe.layout}"] if recipe.layout else notes
     lines += [f"Found: {raw.describe()}", *unread_lines(raw.unread())]
-    lines += ["Give --raw every folder and archive of the download. --help says which."]
+    if needed := recipe.download_help():
+        lines.append(f"What {recipe.name} needs: {needed}")
     return PrepError("\n".join(lines))
 
 
@@ -128,7 +129,7 @@ def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, 
             dataset = recipe.described(raw)
     except BadSample as error:
         raise PrepError(
-            f"Cannot use {error.file or 'a file in --raw'}: {error}. Restore it from the download."
+            f"Cannot use {error.file or 'a file in --raw'}: {error}. Mend it, or restore it from the download."
         ) from None
     items.sort(key=attrgetter("id"))
     for first, second in itertools.pairwise(items):

@@ -65,9 +65,10 @@ def _without_collection() -> Iterator[None]:
 
 def _asked(recipe: Recipe, max_side: int | None, limit: int | None, splits_from: str) -> Header:
     """What the user has asked for, which is known before --raw is read."""
+    unset = {name: None for name in recipe.later_options if getattr(recipe, name) == getattr(type(recipe), name)}
     return Header(
         recipe=RecipeVersion(recipe.name, usercode.version(type(recipe))),
-        options=to_json(dataclasses.asdict(recipe) | {"max_side": max_side}),
+        options=to_json(dataclasses.asdict(recipe) | unset | {"max_side": max_side}),
         limit=limit,
         splits_from=splits_from,
         mask_classes=recipe.mask_classes(),
@@ -79,7 +80,7 @@ def _planned(asked: Header, plan: planning.Plan) -> Header:
     return asked.but(
         splits_from=plan.splits_from,
         depth=dataset.depth and msgspec.convert(to_json(dataset.depth.to_record()), DepthMeaning),
-        declared=tuple(sorted(decoded_name(field.name) for field in dataset.fields)),
+        declared=tuple(sorted({decoded_name(field.name) for field in dataset.fields})),
         info=to_json(dict(dataset.info)),
         notes=tuple(plan.notes),
     )

@@ -1,0 +1,84 @@
+"""One sequence's folder: which dataset it is from, its camera, and which map goes with each photo."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from prep.errors import Damaged
+from prep.fields import Array
+from prep.formats import poses
+from prep.geometry.timeline import Trajectory, associate
+from prep.source import File, Source, join
+
+from . import metadata
+
+_LISTS = {
+    "rgb": (r"rgb\.txt",),
+    "depth": (r"depth\.txt",),
+    "pairs": (r"associations?\.txt",),
+    "track": (r"groundtruth\.txt", r".+\.gt\.freiburg"),
+    "calibration": (r"calibration\.txt",),
+}
+_TITLE = re.compile(rb"# file: '(\w+)\.bag'")
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`lists` are its text files by role. `photos` and `maps` are those of all sequences, by folder and stem."""
+
+    folder: str
+    scene: str
+    lists: dict[str, File]
+    photos: dict[str, File]
+    maps: dict[str, File]
+
+    @cached_property
+    def calibration(self) -> Array | None:
+        with suppress(Damaged, KeyError):  # other recordings have a calibration.txt in forms of their own
+            return self.lists["calibration"].read(poses.intrinsics)
+        return None
+
+    @cached_property
+    def origin(self) -> str | None:
+        return metadata.origin(self.scene, self.calibration, self.lists["track"].name if "track" in self.lists else "")
+
+    @property
+    def camera(self) -> str | list[list[float]] | None:
+        """The name of a published camera, or else the sequence's own K."""
+        if self.origin in metadata.CAMERAS:
+            return self.origin
+        named = re.search("freiburg[123]", self.scene.lower())
+        return (named and named[0]) if self.calibration is None else self.calibration.tolist()
+
+    @cached_property
+    def _track(self) -> Trajectory:
+        return self.lists["track"].read(metadata.trajectory) if "track" in self.lists else Trajectory({})
+
+    def pose(self, stamp: float, max_gap: float) -> list[float] | None:
+        with self.lists.get("track", next(iter(self.lists.values()))).named_in_errors():
+            return self._track.at(stamp, max_gap)
+
+    def paired(self, limit: float, offset: float) -> tuple[metadata.Frames, dict[float, str], str]:
+        """The listed photos, the stem of each one's map, and why the others have none."""
+        if "rgb" not in self.lists:
+            return *self.lists["pairs"].read(metadata.associations), ""
+        colour, depth = (self.lists[n].read(metadata.frame_list) if n in self.lists else {} for n in ("rgb", "depth"))
+        # Bonn lists files that it lacks, which must not take the partners of real ones.
+        first, second = (
+            [stamp for stamp, (_, stem) in listed.items() if f"{self.folder}/{stem}" in held]
+            for listed, held in ((colour, self.photos), (depth, self.maps))
+        )
+        partners = {a: depth[b][1] for a, b in associate(first, second, limit, offset)}
+        unpaired = f"no free depth frame within {limit:g} s" if second else "no depth file"
+        return colour, partners, unpaired if depth else "no depth.txt, or it is empty"
+
+
+def recordings(raw: Source, photos: dict[str, File], nameless: str | None) -> Iterator[Recording]:
+    """Each folder with a list of photos. The one called `nameless` takes the name at the head of its list."""
+    maps = raw.find("([^/]+)/depth", r"(.+)\.png")
+    for folder, held in join({role: raw.find("([^/]+)", *names) for role, names in _LISTS.items()}, "rgb", "pairs"):
+        lists = {role: file for role, file in held.items() if file}
+        title = lists["rgb"].read(_TITLE.search) if folder == nameless and "rgb" in lists else None
+        yield Recording(folder, title[1].decode() if title else folder, lists, photos, maps)
