@@ -22,6 +22,7 @@ class Case:
     paths: Mapping[str, str]
     target: str = "depth"
     tiled: bool = False
+    options: tuple[str, ...] = ()
 
     @staticmethod
     def _filled(template: str, i: int) -> str:
@@ -136,6 +137,54 @@ _ALL = (
         DRIVE + "/{i:010}",
         _folders(f"2011_09_26/{DRIVE}/*/data/{{i:010}}", rgb="image_02:.png", rgb_right="image_03:.png"),
         "rgb_right",
+    ),
+    Case(
+        "hypersim",
+        20,
+        28,
+        "ai_007_008/cam_{scene}/{i:06}",
+        {
+            "rgb": "ai_007_008/images/scene_cam_{scene}_final_hdf5/frame.{i:06}.color.hdf5",
+            "depth": "ai_007_008/images/scene_cam_{scene}_geometry_hdf5/frame.{i:06}.depth_meters.hdf5",
+        },
+    ),
+    Case(
+        "tartanair",
+        20,
+        90,
+        "school/Data_easy/P{scene}/{i:06}",
+        _folders(
+            "school/Data_easy/P{scene}/*_lcam_front/{i:06}_lcam_front", rgb="image:.png", depth="depth:_depth.png"
+        ),
+    ),
+    Case(
+        "arkitscenes",
+        100,
+        650,
+        "4{scene}/{stamp}",
+        _folders("Training/4{scene}/4{scene}_frames/lowres_*/4{scene}_{stamp}", rgb="wide:.png", depth="depth:.png"),
+    ),
+    Case(
+        "middlebury",
+        15,
+        22,
+        "trainingQ/s{i:06}",
+        _folders("trainingQ/s{i:06}/*", rgb="im0:.png", rgb_right="im1:.png", depth="disp0GT:.pfm", calib="calib:.txt"),
+    ),
+    Case(
+        "colmap",
+        100,
+        700,
+        "site{scene}/dense/{i:06}.jpg",
+        _folders("site{scene}/dense/*/{i:06}.jpg", rgb="images:", depth="stereo/depth_maps:.geometric.bin"),
+    ),
+    Case(
+        "rgbd",
+        25,
+        230,
+        "room{scene}/{i:06}",
+        _folders("room{scene}/*/{i:06}", rgb="rgb:.jpg", depth="depth:.png"),
+        options=("--per-metre", "1000"),
     ),
 )
 CASES = {case.recipe: case for case in _ALL}

@@ -25,7 +25,7 @@ def convert(case: Case, folder: Path, count: int, contender: str, *options: obje
     shutil.rmtree(folder / contender, ignore_errors=True)
     measure.warm(folder / "raw")
     if contender == "prep":
-        return timed(folder, *PREP, "run", case.recipe, "--raw", "raw", "--out", "prep", *options)
+        return timed(folder, *PREP, "run", case.recipe, "--raw", "raw", "--out", "prep", *case.options, *options)
     places = folder / "raw", folder / contender
     return timed(folder, sys.executable, "-m", "benchmarks.writers", contender, case.recipe, *places, count, *options)
 
@@ -78,7 +78,7 @@ def duel(case: Case, inputs: Inputs, folder: Path, heat: dict[str, Any], seconds
     rivals, times = sorted({"files", winner}), defaultdict(list)
     for _ in range(rounds):
         times["prep"].append((ours := convert(case, folder, count, "prep")).seconds)
-        rerun = timed(folder, *PREP, "run", case.recipe, "--raw", "raw", "--out", "prep")
+        rerun = timed(folder, *PREP, "run", case.recipe, "--raw", "raw", "--out", "prep", *case.options)
         assert "Nothing has changed" in rerun.output and " 0 rejected" in rerun.output, rerun.output
         times["rerun"].append(rerun.seconds)
         sizes = {name: measure.bytes_in(folder / name) for name in ("raw", "prep")}

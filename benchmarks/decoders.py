@@ -38,7 +38,7 @@ class Usual:
         return np.ascontiguousarray(next(value for key, value in loadmat(path).items() if not key.startswith("__")))
 
     def pfm(self, path: str) -> Array:
-        with gzip.open(path) as stream:
+        with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as stream:
             _, size, _ = (stream.readline() for _ in range(3))
             width, height = map(int, size.split())
             return np.frombuffer(stream.read(), "<f4").reshape(height, width)[::-1]
@@ -50,7 +50,10 @@ class Usual:
         import h5py
 
         with h5py.File(path) as file:
-            return np.asarray(file["depth"])
+            return np.asarray(file["depth" if path.endswith(".h5") else "dataset"])
+
+    def packed_floats(self, path: str) -> Array:
+        return self.counts(path).view("<f4")[..., 0]
 
     def frame(self, path: str, name: str, i: int) -> Array:
         """One frame of one array of NYU's file."""
@@ -97,7 +100,12 @@ class Preps(Usual):
         return self._floats.text_grid(Path(path).read_bytes())
 
     def h5(self, path: str) -> Array:
-        return self._hdf5.grid(Path(path).read_bytes(), "depth")
+        with self._hdf5.opened(Path(path).read_bytes()) as file:
+            return file.array("depth" if path.endswith(".h5") else "dataset")
+
+    def packed_floats(self, path: str) -> Array:
+        pixels = self._images.unconverted(Path(path).read_bytes())
+        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGRA).view("<f4")[..., 0]
 
     def frame(self, path: str, name: str, i: int) -> Array:
         return self._mat.reversed_axes(self._hdf5.Variables(_open_once(path)).array(name, i))

@@ -27,6 +27,18 @@ from prep.formats import floats
 
 Prototype = dict[str, bytes]
 DIW_RELATION = (40, 60, 300, 410)
+# The real files of the recipes whose samples are copied as they are, by role. The set for tuning has the same.
+_AS_DOWNLOADED = {
+    "hypersim": ("hypersim/ai_007_008/images/*/*{}.hdf5", {"rgb": "color", "depth": "meters"}),
+    "tartanair": ("tartanair-v2/*/*/*/{}_lcam_front/*", {"rgb": "image", "depth": "depth"}),
+    "arkitscenes": ("arkitscenes/3dod/*/*/*/lowres_{}/*", {"rgb": "wide", "depth": "depth"}),
+    "middlebury": (
+        "middlebury/*/*/Motorcycle/{}.*",
+        {"rgb": "im0", "rgb_right": "im1", "depth": "disp0GT", "calib": "calib"},
+    ),
+    "colmap": ("colmap/dense/**/image05.jpg{}", {"rgb": "", "depth": ".geometric.bin"}),
+    "rgbd": ("nyu/bts_form/{}_*", {"rgb": "rgb", "depth": "sync_depth"}),
+}
 _COPIED_BYTES = 10**9  # further samples are hard links, so that a long input fits in the page cache
 
 
@@ -65,7 +77,11 @@ class Inputs:
     def _prototypes(self, case: Case) -> Iterator[Prototype]:
         name, alps = case.recipe, "geopose3k/geoPose3K_final_publish/unnamed_matterhorn/cyl"
         mountains = self._matching("geopose3k/extras/photos/*/photo.png")
-        if name == "tum":
+        if name in _AS_DOWNLOADED:
+            pattern, parts = _AS_DOWNLOADED[name]
+            for paths in zip(*(self._matching(pattern.format(part)) for part in parts.values()), strict=False):
+                yield {role: path.read_bytes() for role, path in zip(parts, paths, strict=True)}
+        elif name == "tum":
             both = (self._matching(f"tum/rgbd_*/{part}/*.png") for part in ("rgb", "depth"))
             yield from ({"rgb": self._image(a), "depth": self._image(b)} for a, b in zip(*both, strict=False))
         elif name == "sintel":
@@ -118,9 +134,9 @@ class Inputs:
         for folder in ("000433", "000464"):
             rgb, labels = (self._pixels(f"nyu/extracts/{folder}/{name}.png") for name in ("rgb", "labels40"))
             depth = self._pixels("nyu/extracts/000001/depth_x10000.png") / np.float32(10000)
-            frames.append(
-                {"images": rgb, "depths": depth, "labels": (labels + 1).astype(np.uint16), "instances": labels % 3}
-            )
+            measured = self._pixels("nyu/extracts/000001/rawdepth_x10000.png") / np.float32(10000)
+            frames.append({"images": rgb, "depths": depth, "rawDepths": measured})
+            frames[-1] |= {"labels": (labels + 1).astype(np.uint16), "instances": labels % 3}
         with h5py.File(path, "w", userblock_size=512) as file:
             for name, first in frames[0].items():
                 shape = first.T.shape
@@ -160,6 +176,10 @@ class Inputs:
             path.write_text("\n".join(lines) + "\n")
         if case.recipe.startswith("kitti"):
             shutil.copy(self.samples / "kitti/raw/2011_09_26/calib_cam_to_cam.txt", raw / "2011_09_26")
+        for path in self._matching("hypersim/*.csv") * (case.recipe == "hypersim"):
+            shutil.copy(path, raw)
+        for folder in raw.glob("Training/*/*_frames"):
+            shutil.copy(self._matching("arkitscenes/**/*.traj")[0], folder)
         os.sync()
 
 

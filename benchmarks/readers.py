@@ -138,7 +138,7 @@ class Reader:
         return DataLoader(_Numbered(partial(finished, getattr(self, contender)), self.count), sampler=order, **options)
 
     def check_equal(self, contender: str, i: int) -> None:
-        """The rivals compute in float32, so depth may differ in its last bits. Their matches are unsorted."""
+        """The rivals compute in float32, so depth and tones may differ in their last bits. Matches are unsorted."""
         if contender == "litdata":  # which keeps samples in the order in which they were finished
             import litdata
 
@@ -150,9 +150,10 @@ class Reader:
         assert {"rgb", self.case.target} <= theirs.keys(), (contender, list(theirs))
         for name in theirs.keys() - {"matches"}:
             tolerance = 1e-6 if name == "depth" else 0
+            levels = int(name == "rgb" and self.case.recipe == "hypersim")
             step = -(-len(ours[name]) // 1200)
             np.testing.assert_allclose(
-                ours[name][::step], theirs[name][::step], tolerance, err_msg=f"{contender}: {name}"
+                ours[name][::step], theirs[name][::step], tolerance, levels, err_msg=f"{contender}: {name}"
             )
 
 

@@ -130,7 +130,7 @@ class Job:
                     decode.frame(path, name, i)
             elif role == "rgb" and self.case.recipe in plain.KEPT_JPEG:
                 decode.checked_file(path)
-            else:
+            elif role != "calib":
                 plain.decoded(self.case.recipe, role, path, decode)
 
     def decode(self) -> None:
