@@ -101,6 +101,6 @@ def load(case: Case, raw: Path, i: int, decode: Usual, everything: bool = True) 
         sample |= _depth(case.recipe, values, next(iter(sample.values())))
     for role in files.keys() - {"rgb", "depth", "calib"} if everything else files.keys() & {case.target} - {"depth"}:
         sample[role] = decoded(case.recipe, role, files[role], decode)
-    if everything and "rgb_right" in sample:
+    if everything and case.recipe == "kitti-stereo":
         sample["matches"] = decode.matches(sample["rgb"], sample["rgb_right"])
     return sample

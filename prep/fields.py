@@ -82,7 +82,8 @@ INTRINSICS_RIGHT = INTRINSICS.but(name="intrinsics_right", kind="right_intrinsic
 RELATIVE_POSE = POSE.but(name="relative_pose", kind="relative_pose")
 FUNDAMENTAL = Field("fundamental", "float64", (3, 3), kind="fundamental")
 MATCHES = Field("matches", "float32", ("n", 4), kind="matches", step=1024, most=8192)
-STEREO = (RGB_RIGHT, INTRINSICS_RIGHT, RELATIVE_POSE, FUNDAMENTAL, MATCHES)
+RIG = (RGB_RIGHT, INTRINSICS_RIGHT, RELATIVE_POSE, FUNDAMENTAL)
+STEREO = (*RIG, MATCHES)
 
 DEPTH_MASK = TERRAIN
 """The field that says where depth can be trusted, in a store whose recipe asks for masks."""

@@ -22,7 +22,7 @@ _THREADS = 4  # each may hold a gigabyte, for a 24-megapixel map
 
 def _wants_stereo(store: Store, predictions: Location | None, positions: Array) -> bool:
     """Whether to score fundamental matrices. If the store holds depth too, the first prediction's shape decides."""
-    if "fundamental" not in store.fields:
+    if "fundamental" not in store.fields or ("depth" in store.fields and "matches" not in store.fields):
         return False
     if predictions is None or "depth" not in store.fields:
         return True

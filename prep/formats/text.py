@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import operator
 from collections.abc import Iterator, Sequence
 
 from prep.errors import Damaged
@@ -93,23 +94,18 @@ def all_numbers(data: bytes, *counts: int) -> list[float]:
     return values
 
 
-def table(data: bytes, *headings: str) -> Iterator[tuple[int, list[str]]]:
-    """The number and these cells of each line of a CSV file that starts with its headings."""
-    numbered = list(lines(data, longest=LONGEST_ROW))
-    separator = max(",;\t", key=numbered[0][1].count) if numbered else ","
-    reader = csv.reader((line for _, line in numbered), delimiter=separator, skipinitialspace=True)
+def table(data: bytes, *headings: str) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The number and these cells, two or more, of each line of a CSV file that starts with its headings."""
+    start, first = next(lines(data, longest=LONGEST_ROW), (1, ""))
+    names = cells(first, separator := max(",;\t", key=first.count))
+    if lacking := [heading for heading in headings if heading not in names]:
+        raise Damaged("its first line lacks a heading", lacking[0])
+    wanted = operator.itemgetter(*map(names.index, headings))
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), delimiter=separator, skipinitialspace=True)
     try:
-        first = [cell.strip().lower() for cell in next(reader, ())]
-        if lacking := [heading for heading in headings if heading.lower() not in first]:
-            raise Damaged("its first line lacks a heading", lacking[0])
-        columns = [first.index(heading.lower()) for heading in headings]
-        last = max(columns)
-        for row in filter(any, reader):
-            if len(row) <= last:
-                raise bad_line(numbered[reader.line_num - 1][0], row, f"{len(first)} cells")
-            yield numbered[reader.line_num - 1][0], [row[column].strip() for column in columns]
-    except csv.Error as error:
-        raise Damaged("unreadable line", str(error)) from None
+        yield from ((reader.line_num, wanted(row)) for row in filter(any, reader) if reader.line_num > start)
+    except (csv.Error, IndexError, UnicodeDecodeError):
+        raise Damaged("unreadable line", f"line {reader.line_num} is not {len(names)} cells of UTF-8 text") from None
 
 
 def bad_line(line: int, fields: Sequence[str], expected: str) -> Damaged:

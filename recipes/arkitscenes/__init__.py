@@ -31,7 +31,7 @@ def scenes(raw: Source) -> dict[str, tuple[str, str]]:
     for file in (
         raw.find("([^/]+)", r"3dod_train_val_splits\.csv") | raw.find("(3dod|raw)", r"metadata\.csv")
     ).values():
-        rows += file.read(lambda data: [row for _, row in text.table(data, "video_id", "visit_id", "fold")])
+        rows += file.read(lambda data: [[*row] for _, row in text.table(data, "video_id", "visit_id", "fold")])
     named = {video: f"{match[0]}/{video}" for video, visit, _ in rows if (match := re.match(r"\d+", visit))}
     folds = [(video, named.get(video, video), SPLITS[f.lower()]) for video, _, f in rows if f.lower() in SPLITS]
     held_out = {ARKitScenes.places.of(scene) for _, scene, split in folds if split == "val"}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from prep import fields
@@ -19,6 +20,7 @@ from prep.source import File, Source, join
 SCENE, FRAME, GAMMA = r"(ai_\d+_\d+)", (768, 1024), 2.2
 CAMERAS, SPLITS = "metadata_camera_parameters.csv", "metadata_images_split_scene_v1.csv"
 NUMBERS = ("settings_units_info_meters_scale", *(f"M_cam_from_uv_{i}{j}" for i in range(3) for j in range(3)))
+_LUMA = (0.3, 0.59, 0.11)
 _STEPS = np.array([round(((level + 0.5) / 255) ** GAMMA, 12) for level in range(255)])  # where each 8-bit level ends
 _HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32), posinf=1e6, neginf=0)
 
@@ -26,13 +28,14 @@ _HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16).ast
 def tone_mapped(light: Array, has_geometry: Array) -> Array:
     """The official curve, which makes the 90th percentile of brightness 0.8. It is a table of all float16 values."""
     codes = (light if light.dtype == np.float16 else light.clip(-1, 65504).astype(np.float16)).view(np.uint16)
-    red, green, blue = ((_HALVES * weight).take(codes[..., n]) for n, weight in enumerate((0.3, 0.59, 0.11)))
-    brightness, scale = (red + green + blue)[has_geometry], 1.0
+    red, green, blue = (cv2.LUT(plane, _HALVES * share) for plane, share in zip(cv2.split(codes), _LUMA, strict=True))
+    total: Array = red + green + blue
+    brightness, scale = total[has_geometry], 1.0
     if brightness.size:
         bright = float(np.percentile(brightness, 90, overwrite_input=True))
         scale = round(0.8**GAMMA, 12) / bright if bright >= 1e-4 else 0.0
     levels: Array = np.searchsorted(_STEPS, _HALVES.astype(float) * scale).astype(np.uint8)
-    return levels.take(codes)
+    return cv2.LUT(codes, levels)
 
 
 @lru_cache(maxsize=2)
@@ -48,7 +51,7 @@ def pinhole(m: tuple[float, ...], size: Size) -> tuple[Array, Array, Array]:
     return k, rotation, lens.lengths(np.dstack(np.broadcast_arrays(x, y))).astype(np.float32)
 
 
-def _table(raw: Source, name: str, *headings: str) -> tuple[File, list[tuple[int, list[str]]]]:
+def _table(raw: Source, name: str, *headings: str) -> tuple[File, list[tuple[int, tuple[str, ...]]]]:
     if not (file := raw.find("", name.replace(".", r"\.")).get("")):
         raise PrepError(f"--raw has Hypersim's scenes, but not {name}. Add it from the repository apple/ml-hypersim.")
     return file, file.read(lambda data: list(text.table(data, "scene_name", *headings)))

@@ -8,7 +8,6 @@ import numpy as np
 from prep import fields
 from prep.fields import Sample
 from prep.formats import floats, images, middlebury
-from prep.geometry import matching
 from prep.geometry.curves import Depth
 from prep.geometry.resample import size_of
 from prep.places import BY_PLACE, Places
@@ -47,7 +46,7 @@ class Middlebury(Recipe):
     places = PLACES
 
     def describe(self, raw: Source) -> Dataset:
-        stored = (fields.RGB, fields.DEPTH, fields.DISPARITY, NON_OCCLUDED, fields.INTRINSICS, *fields.STEREO)
+        stored = (fields.RGB, fields.DEPTH, fields.DISPARITY, NON_OCCLUDED, fields.INTRINSICS, *fields.RIG)
         return Dataset(stored, Depth(), (256, 256), splits=BY_PLACE)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
@@ -66,5 +65,4 @@ class Middlebury(Recipe):
             sample["non_occluded"] = files.read("occlusions", images.labels) == 255
         if "right photo" not in files:
             return sample | {"intrinsics": rig.left}
-        right = files.read("right photo", images.rgb)
-        return sample | rig.fields() | {"rgb_right": right, "matches": matching.sift_matches(photo, right)}
+        return sample | rig.fields() | {"rgb_right": files.read("right photo", images.rgb)}

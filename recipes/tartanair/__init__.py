@@ -79,7 +79,7 @@ class TartanAir(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         found = raw.cached(_frames)
-        optional = (fields.FLOW,) * bool(found["flow"]) + fields.STEREO[:-1] * bool(found["right photo"])
+        optional = (fields.FLOW,) * bool(found["flow"]) + fields.RIG * bool(found["right photo"])
         stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.INTRINSICS, fields.POSE, *optional)
         height = 640 if any("lcam_front" in file.name for file in found["depth"].values()) else 480
         return Dataset(stored, Depth(), (height, 640), (640, 640), BY_PLACE)
