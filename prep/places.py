@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 SPLITS = ("train", "val", "test")
 BY_SCENE = "SHA-256 of the scene's name"
-BY_FOLDER_NAME = "SHA-256 of the place in the folder's name"
+BY_FOLDER_NAME = "the folders train, val and test, else SHA-256 of the place in the scene's name"
 BY_PLACE = "table of places, else SHA-256 of the place's name"
 
 
@@ -47,7 +47,13 @@ class Places:
         return next((split for split, places in self.splits.items() if place in places), None) or split_by_scene(place)
 
 
-_ANY_TAKE = r"(?:seq(?:uence)?|take|run|traj(?:ectory)?|dense|capture|recording|data|frames|export)?[_ -]*\d*"
-_NUMBERED_PLACE, _BEFORE_TAKE = r"(?:scene|room|scan|site|house)[_ -]*\d+", r"[^/]*?[^\W\d_]"
-BY_FOLDER = Places(pattern=rf"(?:^|/)(?:({_NUMBERED_PLACE})|({_BEFORE_TAKE})[_ -]*\d|([^/]+))[^/]*(?:/{_ANY_TAKE})*$")
+PART_OF_A_SCENE = (
+    r"(?:seq(?:uence)?|take|run|traj(?:ectory)?|dense|mvs|results|frames|export|sensor_data|cam(?:era)?|left|right"
+    r"|kinect|realsense|zed|iphone)[_ -]*\d*|\d\d?"
+)
+"""The names of folders that hold a take, a sensor's view or a program's output, and so tell no place."""
+_NO_PLACE = r"(?:train(?:ing)?|val(?:idation)?|test(?:ing)?|(?:day|session|part)[_ -]*\d+|\d{4}-?\d\d-?\d\d|[a-z]+day)"
+_NUMBERED_PLACE = r"(?:scene|room|scan|site|house)[_ -]*\d+(?![a-z\d])"
+_TAKE = r"(?:[_ -]+(?:(?:take|seq|run)[_ -]*)?\d+|(?<=[a-z])\d{1,3})"
+BY_FOLDER = Places(pattern=rf"^(?:{_NO_PLACE}/)*(?:({_NUMBERED_PLACE})|([^/]+?){_TAKE}*(?:/|$))")
 """The places of someone's own scenes. kitchen_1, kitchen_2 and kitchen/seq-03 are one, and room_1 and room_2 two."""

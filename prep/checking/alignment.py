@@ -55,7 +55,10 @@ class Alternative(NamedTuple):
 
 
 def turn_fix(turn: str) -> str:
-    return f"The recipe reads depth {turn}. Undo that in `convert`, and check the order of the file's rows and axes."
+    return (
+        f"The recipe reads depth {turn}. Undo that in `convert` or in the files. Check the order of their rows and "
+        "axes, and whether the photos have an EXIF rotation, which prep does not apply."
+    )
 
 
 def _needed(samples: int) -> float:

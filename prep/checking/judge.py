@@ -48,7 +48,7 @@ def _centres(selection: Selection) -> list[Judgement]:
     looks = f"intrinsics look to be for a picture of {x + y:.3g} times this size"
     if _CROPPED[0] < x + y < _CROPPED[1]:
         return not_judged(f"{looks}, unless this one is a corner of another", INTRINSICS)
-    fix = "Unless it is cut from a corner, give the intrinsics of the picture as it is stored: see cameras.rescaled."
+    fix = "Unless it is cut from a corner, give the intrinsics of the photo at the size at which it is stored."
     return [
         failed(INTRINSICS, f"{looks}: their centre is at {x:.0%} of the width and {y:.0%} of the height", fix, False)
     ]

@@ -107,7 +107,11 @@ def colour(data: bytes) -> Array:
         return _jpeg(data)
     if not data.startswith(_PNG):
         with decoding("image"):
-            return np.array(_opened(data).convert("RGB"))
+            if (image := _opened(data)).mode in ("I", "F"):  # which Pillow would clip to white, as it does 16-bit grey
+                raise Damaged("photo has 32 bits to a value, whose range is not known")
+            if not image.mode.startswith("I;16"):
+                return np.array(image.convert("RGB"))
+            return np.asarray(image).astype(np.uint16)[..., None].repeat(3, axis=2)
     pixels = np.atleast_3d(_png(data))
     return np.ascontiguousarray(pixels[..., :3]) if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 

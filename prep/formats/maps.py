@@ -2,6 +2,8 @@
 
 import io
 import math
+import re
+from contextlib import suppress
 
 import imagecodecs
 import numpy as np
@@ -11,6 +13,7 @@ from prep.fields import Array
 from prep.formats import floats, images
 from prep.formats.checks import check_shape, decoding
 
+_DEPTH_CHANNEL, _MOST_PARTS = re.compile(r"(?i)z|(.*\.)?depth(\.[zvy])?"), 64
 _NPY_HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
 
@@ -34,12 +37,22 @@ def _tiff(data: bytes) -> Array:
 
 
 def _exr(data: bytes) -> Array:
+    """The channel that is named for depth, in whichever part of the file. Without one, the file's only picture."""
     with decoding("EXR file"):
-        check_shape((info := imagecodecs.exr_info(data))["shape"])
-        values = np.asarray(imagecodecs.exr_decode(data))
-    # A renderer may put Z beside the colours. The decoder gives those first, and then the others as the file has them.
-    names = sorted(info["channels"], key=lambda name: name not in ("R", "G", "B", "A"))
-    return values[..., names.index("Z")] if "Z" in names and values.ndim == 3 else values
+        parts = []
+        with suppress(IndexError):
+            while len(parts) < _MOST_PARTS:
+                parts.append(imagecodecs.exr_info(data, index=len(parts)))
+        channels = [(index, name) for index, part in enumerate(parts) for name in part["channels"]]
+        named = [(index, name) for index, name in channels if _DEPTH_CHANNEL.fullmatch(name)]
+        is_picture = len(channels) == 1 or "".join(name for _, name in channels) in ("BGR", "ABGR", "AY")
+        if len(named) != 1 and not is_picture:
+            raise Damaged("no single channel of the EXR file is named for depth", ", ".join(n for _, n in channels))
+        index, name = (named or channels)[0]
+        check_shape(parts[index]["shape"][:2])
+        values = np.atleast_3d(imagecodecs.exr_decode(data, index=index))
+    # The decoder reorders the channels of a plain picture, and no others.
+    return values if is_picture else values[..., parts[index]["channels"].index(name)]
 
 
 _DECODERS = (

@@ -16,16 +16,15 @@ from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import File, Source, join
 from prep.source.scenes import SceneFolders
 
-from .._captures import tiling, with_depth
+from .._captures import grouping, tiling, with_depth
 
-# Most workspaces are called dense or dense/0, so the project's folder is part of the scene's name.
-WORKSPACE, BELOW = r"(?!dense/)(?<!/dense/)[^/]+(?:/dense(?:/\d+)?)?", r"(?:/(.+))?"
+BELOW = r"(?:/(.+))?"
 MAPS = f"stereo/depth_maps{BELOW}"
 type Model = dict[str, tuple[colmap.CameraRecord, colmap.ViewRecord]]
 
 
 def workspaces(raw: Source) -> SceneFolders:
-    return SceneFolders.of(raw, MAPS, r"(.+)\.(geometric|photometric)\.bin", WORKSPACE)
+    return SceneFolders.of(raw, MAPS, r"(.+)\.(geometric|photometric)\.bin")
 
 
 def _model(raw: Source, lenses: File, poses: File) -> Model:
@@ -46,8 +45,9 @@ def _model(raw: Source, lenses: File, poses: File) -> Model:
 def models(raw: Source) -> dict[str, Model]:
     """The model inside each workspace that has maps. One beside a workspace describes the distorted photos."""
     scenes = raw.cached(workspaces)
-    found = {name: scenes.find("sparse(?:/0)?", rf"{name}\.bin", rf"{name}\.txt") for name in ("cameras", "images")}
-    both = ((scene, each["cameras"], each["images"]) for (scene, _), each in join(found) if scene in scenes.names)
+    names = {name: (rf"{name}\.bin", rf"{name}\.txt") for name in ("cameras", "images")}
+    found = {name: scenes.find("sparse/0", *forms) | scenes.find("sparse", *forms) for name, forms in names.items()}
+    both = ((scene, each["cameras"], each["images"]) for (scene, _), each in join(found) if scene in scenes.paths)
     return {scene: _model(raw, lenses, poses) for scene, lenses, poses in both if lenses and poses}
 
 
@@ -75,15 +75,16 @@ class Colmap(Recipe):
         scenes = raw.cached(workspaces)
         maps = scenes.find(MAPS, rf"(.+)\.{self.maps}\.bin")
         photos = scenes.find(f"images{BELOW}", r"(.+\.(?:jpe?g|png|tiff?|bmp|webp))")
-        for scene in scenes.names - {scene for scene, _ in maps}:
+        for scene in scenes.paths.keys() - {scene for scene, _ in maps}:
             other = "photometric" if self.maps == "geometric" else "geometric"
             yield Note(f"{scene} has only {other} maps. --maps {other} reads them.")
-        if not scenes.names and raw.find("(.+)", r"cameras\.(bin|txt)"):
+        if not scenes.paths and raw.find("(.+)", r"cameras\.(bin|txt)"):
             yield Note("--raw has a sparse model, but no depth maps. `colmap patch_match_stereo` makes them.")
+        yield from grouping(scenes)
         for (scene, name), files in join({"depth": maps, "photo": photos}):
-            if scene in scenes.names:
+            if scene in scenes.paths:
                 shot = raw.cached(models).get(scene, {}).get(name)
-                yield Item(f"{scene}/{name}", scene, BY_FOLDER.split(scene), files, shot)
+                yield Item(f"{scene}/{name}", scene, scenes.split(scene), files, shot)
 
     def convert(self, files: Files) -> Sample:
         depth = self.scale.encode_known(files.read("depth", colmap.dense_map))

@@ -90,4 +90,5 @@ def associations(data: bytes) -> tuple[Frames, dict[float, str]]:
 
 
 def trajectory(data: bytes) -> Trajectory:
-    return Trajectory({text.numbers([stamp], line)[0]: record for line, stamp, record in poses.keyed_records(data)})
+    records = (text.numbers(row, line, 8) for line, row in text.rows(data))
+    return Trajectory({record[0]: record[1:] for record in records})
