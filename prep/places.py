@@ -21,21 +21,16 @@ class Places:
     """Which place each scene of a dataset shows, and which split each place is in.
 
     `splits` lists places by split. The group of `pattern` that matches in a scene's name is its place; without
-    a match, the scene is a place of its own. `same` joins further names to a place, and `groups` gives a place all
-    scenes whose names start with a regular expression. Recipes that read the same recordings name one `dataset`, so
-    that `prep verify` compares their places.
+    a match, the scene is a place of its own. `same` joins further names to a place. Recipes that read the same
+    recordings name one `dataset`, so that `prep verify` compares their places.
     """
 
     splits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pattern: str = ""
     same: Mapping[str, str] = field(default_factory=dict)
     dataset: str = ""
-    groups: Mapping[str, str] = field(default_factory=dict)
 
     def of(self, scene: str) -> str:
-        for place, start in self.groups.items():
-            if re.match(start, scene, re.IGNORECASE):
-                return place
         name = scene.lower() if self.pattern else scene
         if self.pattern and (match := re.search(self.pattern, name)):
             name = match[match.lastindex or 0]

@@ -82,13 +82,13 @@ class Benchmark:
     """What is particular to a dataset in evaluation.
 
     `crops` has the named crops that mean another box here: top, bottom, left and right, as shares of the frame.
-    `id_of_line` turns a line of the dataset's usual test lists into an id, or into None if the list gives that sample
-    no depth. It returns any other line unchanged.
+    `id_of_line(line, truth)` turns a line of the dataset's usual test lists into an id, or into None if the list gives
+    that sample no depth of the store's kind of `truth`. It returns any other line unchanged.
     """
 
     protocol: PublishedProtocol | None = None
     crops: Mapping[str, tuple[float, float, float, float]] = field(default_factory=dict)
-    id_of_line: Callable[[str], str | None] | None = None
+    id_of_line: Callable[[str, str | None], str | None] | None = None
 
 
 class Item(NamedTuple):

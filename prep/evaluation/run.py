@@ -62,7 +62,8 @@ def evaluate(
     rules = Protocol(protocol, ray, align, max_depth, crop, masks)
     split = None if split == "all" else split or ("test" if ids is None else None)
     positions = store.positions(split)
-    listed = None if ids is None else selection.listed_ids(store, ids, rules.published)
+    truth = store.attributes.info.get("truth")
+    listed = None if ids is None else selection.listed_ids(store, ids, rules.published, truth)
     if listed is not None:
         chosen = np.array([store.position(id) for id in listed])
         if (outside := np.setdiff1d(chosen, positions)).size:

@@ -11,7 +11,7 @@ from prep.recipe import PublishedProtocol
 from prep.store.reader import Store
 
 
-def _read(file: Location) -> list[str]:
+def _read(file: Location, truth: str | None) -> list[str]:
     """The ids that a file's lines name, as they stand or in the syntax of a built-in dataset's test lists.
 
     That syntax is read for any store, since a user's recipe for the same dataset may have the same ids.
@@ -23,14 +23,17 @@ def _read(file: Location) -> list[str]:
     except Damaged as error:
         raise PrepError(f"Cannot use --ids {file}: {error}.") from None
     for benchmark in benchmarks().values():
-        lines = list(filter(None, map(benchmark.id_of_line or str, lines)))
+        if benchmark.id_of_line:
+            lines = [id for line in lines if (id := benchmark.id_of_line(line, truth))]
     return lines
 
 
-def listed_ids(store: Store, ids: Location | Sequence[str], published: PublishedProtocol | None) -> list[str]:
-    """The ids of a file or a list, each once."""
+def listed_ids(
+    store: Store, ids: Location | Sequence[str], published: PublishedProtocol | None, truth: str | None = None
+) -> list[str]:
+    """The ids of a file or a list, each once. `truth` is the kind of depth in the store, where there are several."""
     name = f"--ids {ids}" if isinstance(ids, str | os.PathLike) else "`ids`"
-    wanted = sorted(set(_read(ids) if isinstance(ids, str | os.PathLike) else ids))
+    wanted = sorted(set(_read(ids, truth) if isinstance(ids, str | os.PathLike) else ids))
     if not wanted:
         raise PrepError(f"{name} names no sample. Write one id on each line.")
     found = [id for id in wanted if id in store]

@@ -4,6 +4,7 @@ import io
 import math
 import re
 from contextlib import suppress
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -39,7 +40,7 @@ def _tiff(data: bytes) -> Array:
 def _exr(data: bytes) -> Array:
     """The channel that is named for depth, in whichever part of the file. Without one, the file's only picture."""
     with decoding("EXR file"):
-        parts = []
+        parts = list[dict[str, Any]]()
         with suppress(IndexError):
             while len(parts) < _MOST_PARTS:
                 parts.append(imagecodecs.exr_info(data, index=len(parts)))

@@ -56,27 +56,31 @@ def _value(held: Any) -> Any:
     return _numbers(data, dtype, shape, order == "F")
 
 
+def _npy(stream: IO[bytes]) -> Any:
+    np.lib.format.read_magic(stream)
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.hasobject:
+        return _value(_Unpickler(stream).load())
+    return np.frombuffer(stream.read(_MOST_BYTES), dtype).reshape(shape, order="F" if by_columns else "C")
+
+
 def _member(archive: zipfile.ZipFile, name: str) -> Any:
     if archive.getinfo(name).file_size > _MOST_BYTES:
         raise Damaged(f"{name} is over the limit of {_MOST_BYTES >> 20} MiB")
     with archive.open(name) as stream:
-        np.lib.format.read_magic(stream)
-        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
-        if dtype.hasobject:
-            return _Unpickler(stream).load()
-        return np.frombuffer(stream.read(), dtype).reshape(shape, order="F" if by_columns else "C")
+        return _npy(stream)
 
 
 def columns(stream: IO[bytes], names: Sequence[str]) -> list[list[Any]]:
-    """The entries of these arrays, from an .npz file or a pickled dict. An .npz file's other arrays are not read."""
+    """The entries of these arrays, from an .npz file, or from a dict that is pickled or saved as .npy."""
     with decoding("pickle"):
-        zipped = stream.read(2) == b"PK"
+        start = stream.read(2)
         stream.seek(0)
-        if zipped:
+        if start == b"PK":
             with zipfile.ZipFile(stream) as archive:
                 held = {name: _member(archive, f"{name}.npy") for name in names if f"{name}.npy" in archive.namelist()}
         else:
-            held = _Unpickler(stream).load()
+            held = _npy(stream)[0] if start == b"\x93N" else _Unpickler(stream).load()
         if lacking := [name for name in names if name not in held]:
             raise Damaged(f"no variable {lacking[0]}")
         return [[_value(entry) for entry in _value(held[name])] for name in names]

@@ -101,13 +101,12 @@ class SceneFolders:
             for scene in scenes
         }
         place = os.path.expanduser(path)
-        if not any(files.values()) and not os.path.isfile(place):
+        if not (sources := [file for file in files.values() if file]) and not os.path.isfile(place):
             raise PrepError(f"{option} {path} is no file, neither in a scene's folder, such as {min(files)}, nor here.")
-        sources = [file for file in files.values() if file] or [None] * len(files)
-        if not shared and len(set(sources)) < len(sources):
+        if not shared and (len(set(sources)) < len(sources) if sources else len(files) > 1):
             raise PrepError(f"{option} {path} is one file for {len(files)} scenes. Put one in each scene's folder.")
         try:
-            if any(sources):
+            if sources:
                 return {scene: file.read(partial(decode, scene)) for scene, file in files.items() if file}
             return {scene: decode(scene, read_limited(place, _MOST_MEGABYTES)) for scene in files}
         except Damaged as error:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from prep import fields
@@ -24,14 +24,15 @@ _CLOSE = 0.002
 _CUT_VISIT = [[video, "381879", "validation"] for video in ("41159519", "41159521", "41159525", "41159526")]
 
 
-def scenes(raw: Source) -> dict[str, tuple[str, str]]:
+def scenes(raw: Source, videos: Collection[str]) -> dict[str, tuple[str, str]]:
     """Each video's scene, which is <visit>/<video> where the visit is known, and its split, which is its visit's."""
-    folders = raw.find(r"(training|validation)/(\d+)(?:/\d+_frames)?", r"lowres_wide\.traj")
-    rows = [*_CUT_VISIT, *([video, "", fold] for fold, video in (key.split("/") for key in folders))]
-    for file in (
-        raw.find("([^/]+)", r"3dod_train_val_splits\.csv") | raw.find("(3dod|raw)", r"metadata\.csv")
-    ).values():
-        rows += file.read(lambda data: [[*row] for _, row in text.table(data, "video_id", "visit_id", "fold")])
+    rows = [*_CUT_VISIT]
+    for _, _, file in raw.matches("", r"(?:3dod_train_val_splits|metadata)\.csv"):
+        if "splits" in file.name or b"visit_id" in file.read(bytes):  # as other datasets have a metadata.csv too
+            rows += file.read(lambda data: [[*row] for _, row in text.table(data, "video_id", "visit_id", "fold")])
+    if not {row[0] for row in rows}.issuperset(videos):
+        keys = {key for _, key, _ in raw.matches(r"(training|validation)/(?:\d+\w*/)+lowres_depth", r"(\d+)_.+")}
+        rows += ([video, "", fold] for fold, video in (key.split("/") for key in keys))
     named = {video: f"{match[0]}/{video}" for video, visit, _ in rows if (match := re.match(r"\d+", visit))}
     folds = [(video, named.get(video, video), SPLITS[f.lower()]) for video, _, f in rows if f.lower() in SPLITS]
     held_out = {ARKitScenes.places.of(scene) for _, scene, split in folds if split == "val"}
@@ -66,7 +67,7 @@ class ARKitScenes(Recipe):
         return Dataset(stored, Depth(), FRAME, (256, 256), "official, by visit")
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
-        name, known = r"(\d+)_(\d+\.\d+)", scenes(raw)
+        name = r"(\d+)_(\d+\.\d+)"
         found = {"photo": raw.find("lowres_wide", rf"{name}\.png"), "depth": raw.find("lowres_depth", rf"{name}\.png")}
         tracks = raw.find(r"(\d+)(?:_frames)?", r"lowres_wide\.traj")
         frames, lenses = defaultdict[str, dict[float, str]](dict), defaultdict[str, dict[float, File]](dict)
@@ -74,6 +75,7 @@ class ARKitScenes(Recipe):
             lenses[key.partition("/")[0]][float(key.partition("/")[2])] = file
         for key in (joined := dict(join(found))):
             frames[key.partition("/")[0]][float(key.partition("/")[2])] = key
+        known = scenes(raw, frames)
         for video, keys in frames.items():
             if video not in known:
                 yield Note(

@@ -44,7 +44,10 @@ class Kitti(Recipe):
 
     name = "kitti"
     version = 2
-    layout = "{train,val}/<drive>/proj_depth/groundtruth/image_02/<frame>.png and <drive>/image_02/data/<frame>.png"
+    layout = (
+        "<drive>/image_02/data/<frame>.png, and <drive>/proj_depth/groundtruth/image_02/<frame>.png or, "
+        "for --depth scan, <drive>/velodyne_points/data/<frame>.bin"
+    )
     memory = 5e8
     places = PLACES
     benchmark = BENCHMARK
@@ -73,27 +76,27 @@ class Kitti(Recipe):
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
         photos = raw_photos(raw, rf"{DRIVE}/image_(0[23])")
         days = dict(join({role: calibrations_by_day(raw, between) for role, between in CALIBRATIONS.items()}))
-        laser, fixes = (rf"{DRIVE}/{sensor}/data" for sensor in ("velodyne_points", "oxts"))
-        fixed, is_annotated = raw.find(fixes, r"(\d+)\.txt", key=str.lower), self.depth == "annotated"
-        starts = {key.partition("/")[0]: fixed[key] for key in sorted(fixed, reverse=True)}
+        (fixes, starts), is_annotated = oxts.records(raw), self.depth == "annotated"
         maps = annotated_maps(raw) if is_annotated else {}
-        scanned = {} if maps else raw.find(laser, r"(\d+)\.bin", key=str.lower)
+        scanned = {} if maps else raw.find(rf"{DRIVE}/velodyne_points/data", r"(\d+)\.bin", key=str.lower)
+        for day in {drive[:10] for drive in starts} - {day for day, held in days.items() if all(held.values())}:
+            yield Note(f"The drives of {day} get no poses, as --raw lacks some of {day}_calib.zip.")
         if is_annotated and scanned:
             yield Note("--raw has laser scans, but not data_depth_annotated.zip. Add that, or give --depth scan.")
         for key, files in join({"depth": maps, "photo": photos}):
             drive, camera, frame = key.split("/")
-            id, day = f"{drive}/image_{camera}/{frame}", days.get(drive[:10], {})
-            files["calibration"] = day.get("calibration")
+            id, its = f"{drive}/image_{camera}/{frame}", days.get(drive[:10], {})
+            files["calibration"] = its.get("calibration")
             if not is_annotated:
-                files |= {"depth": scanned.get(f"{drive}/{frame}"), "laser calibration": day.get("laser calibration")}
-            if day and all(day.values()) and (fix := fixed.get(f"{drive}/{frame}")):
-                files |= day | {"fix": fix, "first fix": starts[drive]}
+                files |= {"depth": scanned.get(f"{drive}/{frame}"), "laser calibration": its.get("laser calibration")}
+            if its and all(its.values()) and (fix := fixes.get(f"{drive}/{frame}")):
+                files |= its | {"fix": fix}
             if not files["depth"]:
                 yield Skip(id, "no registered depth" if is_annotated else "no laser scan", photos[key].name)
             elif not is_annotated and not all(files.values()):
                 yield Skip(id, f"no {drive[:10]}_calib.zip to project its scan with", photos[key].name)
             else:
-                yield Item(id, drive, self._split(drive, raw), files, camera, time=float(frame))
+                yield Item(id, drive, self._split(drive, raw), files, (camera, starts.get(drive)), time=float(frame))
         yield from self._selection(raw) if is_annotated else ()
 
     def _selection(self, raw: Source) -> Iterator[Item]:
@@ -117,16 +120,16 @@ class Kitti(Recipe):
         if "intrinsics" in files:
             sample["intrinsics"] = files.read("intrinsics", cropped_intrinsics)
         elif "calibration" in files:
-            k, to_camera = files.read("calibration", lambda data: rectified_camera(data, files.data, size, placed))
+            k, to_camera = files.read("calibration", lambda data: rectified_camera(data, files.data[0], size, placed))
             files.count("frames without intrinsics, as the calibration is for another size", k is None)
             sample |= {} if k is None else {"intrinsics": k}
             if placed:
                 to_camera = cameras.product(to_camera, files.read("laser calibration", transform))
                 projection = None if k is None else cameras.product(k, to_camera[:3])
-            if "fix" in files:
+            if "fix" in files and (fix := files.read("fix", oxts.fix)):
                 to_imu = cameras.inverted(cameras.product(to_camera, files.read("IMU calibration", transform)))
-                car = oxts.pose(*(files.read(role, oxts.fix) for role in ("fix", "first fix")))
-                sample["pose"] = cameras.product(car, to_imu)
+                sample["pose"] = cameras.product(oxts.pose(fix, files.data[1]), to_imu)
+        files.count("frames without a pose, as their OXTS record is damaged", "fix" in files and "pose" not in sample)
         return sample | {"depth": self._depth(files, projection, size)}
 
     def _depth(self, files: Files, projection: Array | None, size: tuple[int, int]) -> Array:

@@ -54,7 +54,7 @@ def _write_fixes(job: Job, drive: Drive, frames: range) -> None:
         (a, _, _), (b, _, _), (c, d, e) = matmul(camera.rotation, _CAR_TO_CAMERA).tolist()
         east, north, up = camera.centre.tolist()
         place = [49 + north / _DEGREE, 8.4 + east / (_DEGREE * cos(math.radians(49))), 110 + up]
-        record = files.numbers([*place, math.atan2(d, e), -math.asin(c), math.atan2(b, a)], ".10f")
+        record = files.numbers([*place, math.atan2(d, e), -math.asin(c), math.atan2(b, a), *[0] * 24], ".10f")
         job.write(f"{drive.folder}/oxts/data/{frame:010}.txt", files.lines([record]))
 
 

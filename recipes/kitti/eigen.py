@@ -10,10 +10,10 @@ _BY_PHOTO = re.compile(rf"{DRIVE}/(image_0[23])/data/(\d+)\.\w+(\s+None\b)?")
 _BY_FRAME = re.compile(rf"{DRIVE}\s+(\d+)\s+([lr])\Z")
 
 
-def id_of_line(line: str) -> str | None:
-    """The id of the frame that a line names, None if the line gives it no depth, and any other line unchanged."""
+def id_of_line(line: str, truth: str | None) -> str | None:
+    """The id of the frame that a line names, and any other line unchanged. Some lists mark the unannotated frames."""
     if match := _BY_PHOTO.search(line):
-        return None if match[4] else f"{match[1]}/{match[2]}/{match[3]}"
+        return None if match[4] and truth not in ("scan", "scan-eigen") else f"{match[1]}/{match[2]}/{match[3]}"
     if match := _BY_FRAME.search(line):
         return f"{match[1]}/image_0{'2' if match[3] == 'l' else '3'}/{int(match[2]):010}"
     return line

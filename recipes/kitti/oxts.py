@@ -1,22 +1,38 @@
 """The car's poses, from the records of its OXTS unit of GPS and IMU."""
 
 import math
+from contextlib import suppress
 
 from prep.errors import Damaged
 from prep.fields import Array
 from prep.formats import text
 from prep.geometry import cameras
+from prep.source import File, Source
+
+from .._kitti.drives import DRIVE
 
 _EARTH_RADIUS = 6_378_137.0
 
 
-def fix(data: bytes) -> list[float]:
-    """Latitude and longitude in degrees, altitude in metres, and roll, pitch and yaw in radians."""
-    line, row = next(text.rows(data, text.SMALL), (1, []))
-    numbers = text.numbers(row[:6], line, 6)
-    if abs(numbers[0]) >= 90:
-        raise Damaged("impossible latitude", f"{numbers[0]:g}")
-    return numbers
+def fix(data: bytes) -> list[float] | None:
+    """Latitude and longitude in degrees, altitude in metres, and roll, pitch and yaw in radians.
+
+    None for a damaged record, which is no reason to lose the frame's depth.
+    """
+    with suppress(Damaged):
+        line, row = next(text.rows(data, text.SMALL), (1, []))
+        if len(row) > 6 and abs((numbers := text.numbers(row[:6], line))[0]) < 90:
+            return numbers
+    return None
+
+
+def records(raw: Source) -> tuple[dict[str, File], dict[str, list[float]]]:
+    """The files by drive and frame, and each drive's first sound fix."""
+    files, starts = raw.find(rf"{DRIVE}/oxts/data", r"(\d+)\.txt", key=str.lower), {}
+    for key in sorted(files):
+        if (drive := key.partition("/")[0]) not in starts and (first := files[key].read(fix)):
+            starts[drive] = first
+    return files, starts
 
 
 def pose(now: list[float], start: list[float]) -> Array:

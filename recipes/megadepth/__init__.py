@@ -92,6 +92,8 @@ class MegaDepth(Recipe):
         maps, moved = raw.cached(depth_maps)
         shots = scene_info.cameras(raw, {key.partition("/")[0] for key in maps})
         yield from (Note(f"{place} shares photos with a {to} scene, so it is {to}.") for place, to in moved.items())
+        if not shots and (unread := raw.find("([^/]+)", r"(\d{4})\.np[zy]")):
+            yield Note(f"{min(unread.values()).name} gave no cameras. An index must lie in a folder called scene_info.")
         for key, files in join({"depth": maps, "photo": photos}):
             scene, number, stem = key.split("/")
             split = moved.get(PLACES.of(scene)) or PLACES.split(scene)

@@ -1,4 +1,4 @@
-"""MegaDepth's cameras, from the index files of D2-Net, LoFTR and glue-factory."""
+"""MegaDepth's cameras, from the index files of D2-Net, LoFTR, glue-factory and RoMa."""
 
 import re
 from collections.abc import Collection
@@ -19,8 +19,8 @@ _MAP = re.compile(r"(?:([^/]+)/dense0/depths|depth_undistorted/([^/]+))/([^/]+)\
 
 def files(raw: Source) -> dict[str, File]:
     """The index files, by folder, scene and the rest of their names. LoFTR has several for a scene."""
-    in_any_folder = raw.find("([^/]+)", r"(\d{4})(_\d\.\d+_\d\.\d+)\.npz")
-    return raw.find("([^/]*scene_info[^/]*)", r"(\d{4})([._].*|)\.npz") | in_any_folder
+    in_any_folder = raw.find("([^/]+)", r"(\d{4})(_\d\.\d+_\d\.\d+)\.(npz)")
+    return raw.find("([^/]*scene_info[^/]*)", r"(\d{4})([._].*|)\.(np[zy])") | in_any_folder
 
 
 def cameras(raw: Source, scenes: Collection[str]) -> dict[str, list[float]]:
@@ -33,7 +33,8 @@ def cameras(raw: Source, scenes: Collection[str]) -> dict[str, list[float]]:
             for path, k, pose in zip(*pickles.columns(stream, ("depth_paths", "intrinsics", "poses")), strict=True):
                 if path is not None and k is not None and pose is not None and (match := _MAP.search(path)):
                     numbers = np.concatenate([np.reshape(k, 9), np.reshape(pose, 16)], dtype=float)
-                    found[f"{match[1] or match[2]}/0/{match[3]}"] = numbers.tolist()
+                    if np.isfinite(numbers).all():
+                        found[f"{match[1] or match[2]}/0/{match[3]}"] = numbers.tolist()
     return found
 
 

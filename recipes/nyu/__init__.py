@@ -78,7 +78,7 @@ class Nyu(Recipe):
         if repack := repacks.REPACKS.get(chosen):
             if self.depth == "rawDepths" and repack.truth == "filled":
                 raise PrepError(f"The {chosen} repack has only filled depth. Leave out --depth rawDepths.")
-            yield Note(f"This is the {chosen} repack, whose depth is {repack.truth}.")
+            yield from [Note(f"This is the {chosen} repack, whose depth is {repack.truth}.")] * (chosen in held)
             yield from repacks.items(repack, held.get(chosen) or repack.find(raw))
         elif main := raw.cached(official.main_file):
             yield from official.items(raw, main, self.depth)

@@ -68,16 +68,17 @@ def items(repack: Repack, found: Found) -> Iterator[Item | Skip | Note]:
         path, _, number = key.lower().rpartition("/")
         above, _, folder = path.rpartition("/")
         file = (files["depth"] or found["photo"][key]).name
+        scene, split = labelled_frames().get(id := int(number) + 1 - repack.first, ("", None))
         if lacking := [role for role in files if not files[role]]:
             yield Skip(key, f"no {lacking[0]} file", file)
-        elif not re.fullmatch(repack.labelled, path):
+        # Some move BTS's folders of test frames, which are named for the kind of room, in among the videos.
+        elif not re.fullmatch(repack.labelled, path) and folder != scene.rpartition("_")[0]:
             if not (split := split_of_video(folder)):
                 yield Note(f"{folder} is left out, as it is a video of a test room. --splits can put it in a split.")
             elif split == "val":
                 yield Note(f"{folder} is `val`, as its name is none of NYU's rooms, and so it might show a test room.")
             yield Item(f"{folder}/{int(number):05}", folder, split, files, time=float(number))
         else:
-            scene, split = labelled_frames().get(id := int(number) + 1 - repack.first, ("", ""))
             fits = split and above.replace("val", "test") in ("", split)
             yield Item(str(id), scene, split, files) if fits else Skip(key, "its number is not in that split", file)
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from prep import fields
-from prep.errors import Damaged
+from prep.errors import Damaged, PrepError
 from prep.fields import Array, Sample
 from prep.formats import images, maps, poses, text
 from prep.geometry import axes, cameras
@@ -76,6 +76,10 @@ class TartanAir(Recipe):
     places = PLACES
 
     sky_beyond: Annotated[float, Option("Take depth from this many metres on for sky.")] = 1000.0
+
+    def __post_init__(self) -> None:
+        if self.sky_beyond <= 0:
+            raise PrepError(f"--sky-beyond must be above 0, not {self.sky_beyond:g}.")
 
     def describe(self, raw: Source) -> Dataset:
         found = raw.cached(_frames)

@@ -17,7 +17,7 @@ from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
 from prep.source import Source
 
 from .metadata import CAMERAS, PLACES, camera_pose
-from .recording import Recording, recordings
+from .recording import Recording, all_photos, recordings
 
 FRAME, PER_METRE = (480, 640), 5000
 TUMS_OWN = ("freiburg1", "freiburg2", "freiburg3")
@@ -28,7 +28,7 @@ class Tum(Recipe):
     """TUM RGB-D: indoor Kinect video, with depth in metres and camera poses.
 
     Download any of the rgbd_dataset_freiburg*.tgz sequences, or those of Bonn RGB-D Dynamic, ICL-NUIM (*_frei_png) or
-    ETH3D SLAM. --raw may be one sequence or a folder of them.
+    ETH3D SLAM (both *_mono.zip and *_rgbd.zip). --raw may be one sequence or a folder of them.
     """
 
     name = "tum"
@@ -51,9 +51,16 @@ class Tum(Recipe):
         if self.per_metre is not None and self.per_metre <= 0:
             raise PrepError(f"--per-metre must be above 0, not {self.per_metre:g}.")
 
+    def _recordings(self, raw: Source) -> list[Recording]:
+        # One sequence, put or linked at data/raw/tum, has lost its name. The head of its list still has it.
+        # Other recordings copy that head along with the format, so it does not outweigh --per-metre.
+        return list(recordings(raw, self.name if self.per_metre in (None, PER_METRE) else None))
+
     def describe(self, raw: Source) -> Dataset:
+        has_rooms = any(each.split_of_room for each in raw.cached(self._recordings))
+        splits = BY_PLACE + ", with the rooms of ICL-NUIM and ETH3D" * has_rooms
         stored = (fields.RGB, fields.SENSOR_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
-        return Dataset(stored, Depth(), FRAME, (1440, 1920), BY_PLACE, {"camera_model": "opencv"})
+        return Dataset(stored, Depth(), FRAME, (1440, 1920), splits, {"camera_model": "opencv"})
 
     def _per_metre(self, recording: Recording) -> float:
         if not (counts := PER_METRE if recording.origin else self.per_metre):
@@ -64,11 +71,9 @@ class Tum(Recipe):
         return counts
 
     def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
-        photos, units = raw.find("([^/]+)/rgb", r"(.+)\.png"), dict[str, float]()
-        # One sequence, put or linked at data/raw/tum, has lost its name. The head of its list still has it.
-        # Other recordings copy that head along with the format, so it does not outweigh --per-metre.
-        for each in recordings(raw, photos, self.name if self.per_metre in (None, PER_METRE) else None):
-            units[each.folder] = self._per_metre(each)
+        photos, units = raw.cached(all_photos), dict[str, float]()
+        for each in raw.cached(self._recordings):
+            units[each.folder], split = self._per_metre(each), each.split_of_room or PLACES.split(each.scene)
             # The items of TUM's own sequences stay as older stores have them, so that those convert nothing again.
             unusual = () if each.origin in TUMS_OWN else (units[each.folder], each.origin)
             if not (camera := "ros" if self.camera == "ros" else each.camera):
@@ -81,7 +86,7 @@ class Tum(Recipe):
                     continue
                 files = {"photo": photo, "depth": each.maps.get(f"{each.folder}/{partners[stamp]}")}
                 data = (camera, each.pose(stamp, self.max_pose_gap), *unusual)
-                yield Item(id, each.scene, PLACES.split(each.scene), files, data, time=stamp)
+                yield Item(id, each.scene, split, files, data, time=stamp)
         for key, file in photos.items():
             if key.partition("/")[0] not in units:
                 yield Skip(key, "its sequence has no rgb.txt", file.name)

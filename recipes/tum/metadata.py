@@ -20,14 +20,12 @@ _ETH3D_ROOM = (
     r"|large(?:_non)?_loop|mannequin|motion|planar|plant|reflective|repetitive|scale_change|sofa|table|trashbin"
     r"|vicon_light)(?:_(?:changing|dark|face|flashlight|head|scene|shake|ir_light|\w+_light_changes))?(?:_\d)?$"
 )
-_ICL_OFFICE, _ICL_ROOM = r"traj\dn?_frei", r"living_room_traj"
 # Each camera stayed in one room, whose walls show behind all of its sequences. `fr1` is the papers' short form.
 # Bonn's sequences share one room too. In any other name, the first number after a word starts the take.
 PLACES = Places(
     {"train": ("freiburg2",), "val": ("freiburg3",), "test": ("freiburg1",)},
     pattern=r"^(?:.*?(freiburg[123]|(?<![a-z])fr[123])(?!\d)|(rgbd_bonn)_|(.*?[^\W\d_])[_ -]*\d)",
     same={f"fr{number}": f"freiburg{number}" for number in "123"},
-    groups={"eth3d_slam": _ETH3D_ROOM},
 )
 # These downloads hold no intrinsics. They are fx, fy, cx, cy, and then k1, k2, p1, p2, k3.
 CAMERAS = {
@@ -54,11 +52,18 @@ def origin(scene: str, calibration: Array | None, track: str) -> str | None:
     """The dataset that a sequence is from, by its name, its calibration.txt and the name of its trajectory."""
     if named := re.search(r"(?:^|dataset_)(freiburg[123])(?![a-z\d])|^rgbd_(bonn)_", name := scene.lower()):
         return named[1] or named[2]
-    if re.match(f"{_ICL_OFFICE}|{_ICL_ROOM}", name) or re.search(r"(?i)(room|traj)\dn?\.gt\.freiburg$", track):
+    if re.match(r"traj\dn?_frei|living_room_traj", name) or re.search(r"(?i)(room|traj)\dn?\.gt\.freiburg$", track):
         return "icl"
     # Anyone may have a desk_1 with a calibration.txt, but hardly ETH3D's focal length too.
     has_its_lens = calibration is not None and abs(calibration[0, 0] - 726.25) < 3
     return "eth3d" if has_its_lens and re.match(f"sfm_|{_ETH3D_ROOM}", name) else None
+
+
+def split_of_room(scene: str, source: str | None, track: str) -> str | None:
+    """The split of a sequence whose name alone does not tell its room: ICL-NUIM's two, and ETH3D's with markers."""
+    if source == "icl":
+        return "val" if "living" in f"{scene} {track}".lower() else "train"
+    return "train" if source == "eth3d" and not scene.lower().startswith("sfm_") else None
 
 
 def camera_pose(record: list[float], source: str | None) -> Array:

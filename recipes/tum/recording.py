@@ -42,7 +42,15 @@ class Recording:
 
     @cached_property
     def origin(self) -> str | None:
-        return metadata.origin(self.scene, self.calibration, self.lists["track"].name if "track" in self.lists else "")
+        return metadata.origin(self.scene, self.calibration, self._track_name)
+
+    @property
+    def split_of_room(self) -> str | None:
+        return metadata.split_of_room(self.scene, self.origin, self._track_name)
+
+    @property
+    def _track_name(self) -> str:
+        return self.lists["track"].name if "track" in self.lists else ""
 
     @property
     def camera(self) -> str | list[list[float]] | None:
@@ -75,9 +83,13 @@ class Recording:
         return colour, partners, unpaired if depth else "no depth.txt, or it is empty"
 
 
-def recordings(raw: Source, photos: dict[str, File], nameless: str | None) -> Iterator[Recording]:
+def all_photos(raw: Source) -> dict[str, File]:
+    return raw.find("([^/]+)/rgb", r"(.+)\.png")
+
+
+def recordings(raw: Source, nameless: str | None) -> Iterator[Recording]:
     """Each folder with a list of photos. The one called `nameless` takes the name at the head of its list."""
-    maps = raw.find("([^/]+)/depth", r"(.+)\.png")
+    photos, maps = raw.cached(all_photos), raw.find("([^/]+)/depth", r"(.+)\.png")
     for folder, held in join({role: raw.find("([^/]+)", *names) for role, names in _LISTS.items()}, "rgb", "pairs"):
         lists = {role: file for role, file in held.items() if file}
         title = lists["rgb"].read(_TITLE.search) if folder == nameless and "rgb" in lists else None

@@ -1,4 +1,5 @@
 import csv
+import shutil
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -65,9 +66,15 @@ def test_real_frames(build, samples):
 
 def test_the_real_list_puts_no_visit_in_two_splits(samples):
     path = samples / "arkitscenes/extras/3dod_train_val_splits.csv"
-    found, visits = scenes(source(path)), defaultdict(set)
+    found, visits = scenes(source(path), ()), defaultdict(set)
     for row in csv.DictReader(path.read_text().splitlines()):
         visits[row["visit_id"]].add(found[row["video_id"]][1])
     assert all(len(splits) == 1 for splits in visits.values())
     assert Counter(split for _, split in found.values()) == {"train": 4496, "val": 551}
-    assert scenes(source(write(video(41159526))))["41159526"] == found["41159526"]
+    assert scenes(source(write(video(41159526))), ())["41159526"] == found["41159526"]
+
+
+def test_a_videos_own_archive_gives_its_split_even_without_a_trajectory():
+    write(without(video(fold="Validation"), "traj"))
+    shutil.make_archive("download/Validation/7", "zip", "raw/3dod/Validation", "7")
+    assert run("arkitscenes", "download").splits == {"7/9.999": "val"}

@@ -6,7 +6,7 @@ import pytest
 import prep
 from prep.errors import PrepError
 from prep.recipes.kitti import scans
-from tests.recipes.support import assert_pose, assert_values, encoded, picture, run, write
+from tests.recipes.support import assert_pose, assert_values, encoded, npy, picture, run, write
 
 DAY = "2011_09_26"
 FIRST, SECOND = (f"{DAY}_drive_000{number}_sync" for number in (1, 2))
@@ -97,3 +97,18 @@ def test_real_published_truth_point_by_point(build, real):
         prep.evaluate(store, "predictions", ids=store.ids, protocol="eigen")
     with pytest.raises(PrepError, match="change --depth from scan-eigen to annotated"):
         build("kitti", real, store.location)
+
+
+def test_a_damaged_record_costs_only_its_own_pose(real):
+    shutil.copytree(real, "raw", copy_function=shutil.copyfile)
+    write({f"raw/{DAY}/{drive}/oxts/data/0000000000.txt": "" for drive in (FIRST, SECOND)})
+    outcome = run("kitti", "raw", depth="scan", check=False)
+    assert [id for id, sample in outcome.samples.items() if "pose" not in sample] == [f"{SECOND}/image_02/0000000000"]
+    assert len(outcome.samples) == 3 and "record is damaged" in str(outcome.counts)
+
+
+def test_a_list_that_marks_unannotated_frames_drops_none_from_a_store_of_scans(build, real):
+    store = build("kitti", real, depth="scan-eigen")
+    write({"list.txt": f"{DAY}/{SECOND}/image_02/data/0000000000.png None 721.5\n"})
+    write({f"{SECOND}/image_02/0000000000.npy": npy(np.ones((375, 1242)))}, "predictions")
+    assert len(prep.evaluate(store, "predictions", ids="raw/list.txt").images) == 1

@@ -16,6 +16,7 @@ from tests.recipes.support import (
     encoded,
     hdf5,
     listed,
+    npy,
     picture,
     run,
     scanned,
@@ -57,6 +58,7 @@ FORMS = {
     "npz": zipped,
     "npz with protocol 2": zipped_by_old_numpy,
     "npz without objects": lambda arrays: zipped({name: list(values[1:]) for name, values in arrays.items()}),
+    "npy": lambda arrays: npy(np.array(arrays), allow_pickle=True),
     "pickle": lambda arrays: pickle.dumps(arrays, 4),
     "pickle with protocol 5": lambda arrays: pickle.dumps(arrays, 5),
 }

@@ -91,3 +91,10 @@ def test_real_frames_of_bts(build, samples):
     with Image.open(samples / "nyu/bts_form/sync_depth_00050.png") as counts:
         np.testing.assert_allclose(np.nan_to_num(store["bts_form/00050"]["depth"]), np.asarray(counts) / 1000)
     assert len(store) == 3 and store[0]["intrinsics"][0, 0] == 518.857901
+
+
+def test_test_frames_are_known_among_the_videos_too():
+    assert run("nyu", bts("nyu/bathroom") | bts("nyu/kitchen_0028b")).splits == {
+        "46": "test",
+        "kitchen_0028b/00045": "train",
+    }

@@ -4,7 +4,7 @@ from PIL import Image
 
 from prep.errors import PrepError
 from prep.geometry.timeline import associate
-from prep.recipes.tum.metadata import PLACES, frame_list, trajectory
+from prep.recipes.tum.metadata import frame_list, trajectory
 from tests.recipes.support import NAN, assert_same, chunk, picture, png, run, untidy, without
 
 NAME = "rgbd_dataset_freiburg2_desk"
@@ -190,5 +190,20 @@ def test_eth3d_slam_is_known_by_name_and_camera_together():
         with pytest.raises(PrepError, match="--per-metre"):
             run("tum", recording(name, focal))
     assert run("tum", recording("my_office", 600), per_metre=1000).only["intrinsics"][0, 0] == 600
-    one_room = ("cables_1", "einstein_global_light_changes_2", "plant_scene_1", "sofa_shake", "repetitive")
-    assert len({PLACES.of(name) for name in one_room}) == 1 and PLACES.of("sfm_garden") != PLACES.of("cables_1")
+    one_room = ("cables_1", "einstein_global_light_changes_2", "plant_scene_1", "sofa_1", "repetitive")
+    theirs = run("tum", {path: data for name in one_room for path, data in recording(name, 726.25).items()})
+    assert set(theirs.splits.values()) == {"train"} and "rooms of" in theirs.dataset.splits
+    assert set(run("tum", recording("sofa_1", 600), per_metre=1000).splits.values()) == {"test"}
+
+
+def test_icl_nuim_is_split_by_room_whatever_its_folders_are_called():
+    tracks = {
+        "lr_kt0": "livingRoom0",
+        "living_room_traj1_frei_png": "livingRoom1",
+        "of0": "traj0",
+        "traj1_frei_png": "traj1",
+    }
+    files = {path: data for name in tracks for path, data in sequence(name=name).items()}
+    outcome = run("tum", files | {f"{name}/{track}.gt.freiburg": "1 0 0 0 0 0 0 1\n" for name, track in tracks.items()})
+    splits = {item.scene: item.split for item in outcome.items.values()}
+    assert [splits[name] for name in tracks] == ["val", "val", "train", "train"]
