@@ -21,11 +21,12 @@ _NO_SURFACE = 1e9  # renderers give their background 1e10, or the largest number
 
 
 def tiling(sizes: Collection[Size]) -> tuple[Size, Size]:
-    """The `tile` and `largest` for frames like these. Small frames of one size are stored whole."""
-    longest = max((side for size in sizes for side in size), default=2048)
-    [tile] = set(sizes) if len(set(sizes)) == 1 else [(256, 256)]
-    room = 1 << (2 * longest - 1).bit_length()  # in steps, since another `largest` converts everything again
-    return tile if tile[0] * tile[1] <= _WHOLE_PIXELS else (256, 256), (room, room)
+    """The `tile` and `largest` for frames like these. Small frames of about one size are stored whole."""
+    heights, widths = zip(*sizes or [(2048, 2048)], strict=True)
+    whole = max(heights), max(widths)
+    room = 1 << (2 * max(whole) - 1).bit_length()  # in steps, since another `largest` converts everything again
+    is_whole = whole[0] * whole[1] <= min(_WHOLE_PIXELS, 1.25 * min(heights) * min(widths))
+    return whole if is_whole else (256, 256), (room, room)
 
 
 def with_depth(photo: Sample, depth: Array) -> Sample:

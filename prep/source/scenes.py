@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from prep.errors import Damaged, PrepError
@@ -40,6 +40,7 @@ class SceneFolders:
     raw: Source
     pattern: str
     paths: Mapping[str, str]
+    _splits: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, raw: Source, folder: str, name: str) -> "SceneFolders":
@@ -61,8 +62,10 @@ class SceneFolders:
 
     def split(self, scene: str) -> str:
         """That of the folder train, val or test in which the scene lies, or else that of its place."""
-        folders = self.paths.get(scene, scene).lower().split("/")[-2 - scene.count("/") : -1]
-        return next((_SPLITS[name] for name in reversed(folders) if name in _SPLITS), None) or BY_FOLDER.split(scene)
+        if scene not in self._splits:
+            folders = reversed(self.paths.get(scene, scene).lower().split("/")[-2 - scene.count("/") : -1])
+            self._splits[scene] = next(filter(None, map(_SPLITS.get, folders)), None) or BY_FOLDER.split(scene)
+        return self._splits[scene]
 
     def find(self, folder: str, name: str, *fallbacks: str) -> SceneFiles:
         """What `Source.find` gives below the scenes' folders."""

@@ -12,11 +12,11 @@ from prep.geometry import cameras
 from prep.geometry.curves import Depth
 from prep.geometry.resample import have_one_shape, size_of
 from prep.places import BY_FOLDER, BY_FOLDER_NAME
-from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip
+from prep.recipe import Dataset, Files, Item, Note, Option, Recipe
 from prep.source import File, Source, join
-from prep.source.scenes import SceneFolders
+from prep.source.scenes import SceneFiles, SceneFolders
 
-from .._captures import grouping, tiling, with_depth
+from .._captures import grouping, photo_sizes, tiling, with_depth
 
 BELOW = r"(?:/(.+))?"
 MAPS = f"stereo/depth_maps{BELOW}"
@@ -25,6 +25,12 @@ type Model = dict[str, tuple[colmap.CameraRecord, colmap.ViewRecord]]
 
 def workspaces(raw: Source) -> SceneFolders:
     return SceneFolders.of(raw, MAPS, r"(.+)\.(geometric|photometric)\.bin")
+
+
+def photos(raw: Source) -> SceneFiles:
+    scenes = raw.cached(workspaces)
+    found = scenes.find(f"images{BELOW}", r"(.+\.(?:jpe?g|png|tiff?|bmp|webp))")
+    return {key: file for key, file in found.items() if key[0] in scenes.paths}
 
 
 def _model(raw: Source, lenses: File, poses: File) -> Model:
@@ -68,23 +74,22 @@ class Colmap(Recipe):
 
     def describe(self, raw: Source) -> Dataset:
         sizes = {camera.size for model in raw.cached(models).values() for camera, _ in model.values()}
+        sizes |= photo_sizes(raw.cached(photos))
         stored = (fields.RGB, fields.RGB_FILE, fields.DEPTH, fields.INTRINSICS, fields.POSE)
         return Dataset(stored, Depth(unit="relative"), *tiling(sizes), BY_FOLDER_NAME)
 
-    def scan(self, raw: Source) -> Iterator[Item | Skip | Note]:
+    def scan(self, raw: Source) -> Iterator[Item | Note]:
         scenes = raw.cached(workspaces)
         maps = scenes.find(MAPS, rf"(.+)\.{self.maps}\.bin")
-        photos = scenes.find(f"images{BELOW}", r"(.+\.(?:jpe?g|png|tiff?|bmp|webp))")
         for scene in scenes.paths.keys() - {scene for scene, _ in maps}:
             other = "photometric" if self.maps == "geometric" else "geometric"
             yield Note(f"{scene} has only {other} maps. --maps {other} reads them.")
         if not scenes.paths and raw.find("(.+)", r"cameras\.(bin|txt)"):
             yield Note("--raw has a sparse model, but no depth maps. `colmap patch_match_stereo` makes them.")
         yield from grouping(scenes)
-        for (scene, name), files in join({"depth": maps, "photo": photos}):
-            if scene in scenes.paths:
-                shot = raw.cached(models).get(scene, {}).get(name)
-                yield Item(f"{scene}/{name}", scene, scenes.split(scene), files, shot)
+        for (scene, name), files in join({"depth": maps, "photo": raw.cached(photos)}):
+            shot = raw.cached(models).get(scene, {}).get(name)
+            yield Item(f"{scene}/{name}", scene, scenes.split(scene), files, shot)
 
     def convert(self, files: Files) -> Sample:
         depth = self.scale.encode_known(files.read("depth", colmap.dense_map))

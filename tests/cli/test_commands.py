@@ -18,7 +18,7 @@ COMMANDS = [command.name or command.callback.__name__.replace("_", "-") for comm
 def test_every_help_has_an_example(cli, command):
     done = cli(*command.split(), "--help")
     assert done.returncode == 0 and f"prep {command}" in done.stdout.partition("Example:")[2]
-    assert not command.startswith("run ") or "Download" in done.stdout
+    assert not command.startswith("run ") or "Download" in done.stdout or "Give --raw" in done.stdout
 
 
 def test_help_imports_nothing_heavy():

@@ -107,3 +107,12 @@ def test_real_poses_agree_with_matches(samples):
     rays = np.linalg.inv(cameras.rescaled(cameras.intrinsics(*camera.pinhole), camera.size, photo.shape[:2]))
     lines = np.cross(motion[:3, 3], left @ rays.T @ motion[:3, :3].T) @ rays
     assert np.median(np.abs((lines * right).sum(axis=1)) / np.hypot(*lines.T[:2])) < 0.6
+
+
+def test_a_store_from_before_undistort_stays_until_that_is_given(demo_raw, build):
+    store = build("eth3d", raw := demo_raw("eth3d", scenes=1, frames=1, size=(32, 48)))
+    assert store.attributes.options["undistort"] is None
+    with pytest.raises(PrepError, match="change --undistort from False to True"):
+        build("eth3d", raw, store.location, undistort=True)
+    [sample] = build("eth3d", raw, store.location, undistort=True, overwrite=True)
+    assert "distortion" not in sample and sample["depth"].shape == sample["rgb"].shape[:2]

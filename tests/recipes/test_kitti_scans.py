@@ -111,4 +111,4 @@ def test_a_list_that_marks_unannotated_frames_drops_none_from_a_store_of_scans(b
     store = build("kitti", real, depth="scan-eigen")
     write({"list.txt": f"{DAY}/{SECOND}/image_02/data/0000000000.png None 721.5\n"})
     write({f"{SECOND}/image_02/0000000000.npy": npy(np.ones((375, 1242)))}, "predictions")
-    assert len(prep.evaluate(store, "predictions", ids="raw/list.txt").images) == 1
+    assert prep.evaluate(store, "predictions", ids="raw/list.txt").images == 1
