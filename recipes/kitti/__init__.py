@@ -5,33 +5,21 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from prep import fields
-from prep.errors import Damaged, PrepError
-from prep.fields import Array, Sample
+from prep.errors import Damaged
+from prep.fields import Array, Sample, Size
 from prep.formats import images
 from prep.geometry import cameras
 from prep.geometry.curves import Curve, Depth
 from prep.geometry.resample import size_of
 from prep.recipe import Dataset, Files, Item, Note, Option, Recipe, Skip, curve_from_options
-from prep.source import File, Source, join
+from prep.source import Source, join
 
 from .._kitti.calibration import cropped_intrinsics, rectified_camera, transform
 from .._kitti.drives import DRIVE, PLACES, calibrations_by_day, describe_splits, own_val_drives, raw_photos, split_of
-from . import oxts, scans
+from . import annotated, oxts, scans
 from .eigen import BENCHMARK
 
-SELECTION = "val_selection_cropped"
 CALIBRATIONS = {"calibration": "cam_to_cam", "laser calibration": "velo_to_cam", "IMU calibration": "imu_to_velo"}
-
-
-def annotated_maps(raw: Source) -> dict[str, File]:
-    maps, official = {}, dict[str, str]()
-    folder = rf"(?:(train|val)/)?{DRIVE}/proj_depth/groundtruth/image_(0[23])"
-    for key, file in raw.find(folder, r"(\d+)\.png", key=str.lower).items():
-        *split, drive, camera, frame = key.split("/")
-        if split and official.setdefault(drive, split[0]) != split[0]:
-            raise PrepError(f"{drive} is under both train and val. Remove the wrong copy, such as {file.place}.")
-        maps[f"{drive}/{camera}/{frame}"] = file
-    return maps
 
 
 @dataclass(frozen=True)
@@ -77,7 +65,7 @@ class Kitti(Recipe):
         photos = raw_photos(raw, rf"{DRIVE}/image_(0[23])")
         days = dict(join({role: calibrations_by_day(raw, between) for role, between in CALIBRATIONS.items()}))
         (fixes, starts), is_annotated = oxts.records(raw), self.depth == "annotated"
-        maps = annotated_maps(raw) if is_annotated else {}
+        maps = annotated.maps(raw) if is_annotated else {}
         scanned = {} if maps else raw.find(rf"{DRIVE}/velodyne_points/data", r"(\d+)\.bin", key=str.lower)
         for day in {drive[:10] for drive in starts} - {day for day, held in days.items() if all(held.values())}:
             yield Note(f"The drives of {day} get no poses, as --raw lacks some of {day}_calib.zip.")
@@ -97,18 +85,7 @@ class Kitti(Recipe):
                 yield Skip(id, f"no {drive[:10]}_calib.zip to project its scan with", photos[key].name)
             else:
                 yield Item(id, drive, self._split(drive, raw), files, (camera, starts.get(drive)), time=float(frame))
-        yield from self._selection(raw) if is_annotated else ()
-
-    def _selection(self, raw: Source) -> Iterator[Item]:
-        name = rf"{DRIVE}_(?:image|groundtruth_depth)_(\d+)_image_(0[23])"
-        selected = {
-            "photo": raw.find(f"{SELECTION}/image", rf"{name}\.png", rf"{name}\.jpe?g", key=str.lower),
-            "depth": raw.find(f"{SELECTION}/groundtruth_depth", rf"{name}\.png", key=str.lower),
-            "intrinsics": raw.find(f"{SELECTION}/intrinsics", rf"{name}\.txt", key=str.lower),
-        }
-        for key, files in join(selected, "depth", "photo"):
-            drive, frame, camera = key.split("/")
-            id = f"{SELECTION}/{drive}/image_{camera}/{frame}"
+        for id, drive, frame, files in annotated.selection(raw) if is_annotated else ():
             yield Item(id, drive, self._split(drive, raw), files, time=float(frame))
 
     def _split(self, drive: str, raw: Source) -> str:
@@ -132,7 +109,7 @@ class Kitti(Recipe):
         files.count("frames without a pose, as their OXTS record is damaged", "fix" in files and "pose" not in sample)
         return sample | {"depth": self._depth(files, projection, size)}
 
-    def _depth(self, files: Files, projection: Array | None, size: tuple[int, int]) -> Array:
+    def _depth(self, files: Files, projection: Array | None, size: Size) -> Array:
         if self.depth == "annotated":
             return self.scale.encode_counts(files.read("depth", images.counts), per_metre=256)
         if projection is None:

@@ -79,10 +79,8 @@ class Rgbd(Recipe):
     def describe(self, raw: Source) -> Dataset:
         depth = fields.SENSOR_DEPTH if self.per_metre else fields.DEPTH
         given = (fields.INTRINSICS,) * bool(self.intrinsics) + (fields.POSE,) * bool(self.poses)
-        frame = tiling(photo_sizes(raw.cached(self._found)[1]["--photos"]))
-        return Dataset(
-            (fields.RGB, fields.RGB_FILE, depth, *given), Depth(kind=self.depth_kind or "z"), *frame, BY_FOLDER_NAME
-        )
+        stored, photos = (fields.RGB, fields.RGB_FILE, depth, *given), raw.cached(self._found)[1]["--photos"]
+        return Dataset(stored, Depth(kind=self.depth_kind or "z"), *tiling(photo_sizes(photos)), BY_FOLDER_NAME)
 
     def scan(self, raw: Source) -> Iterator[Item | Note]:
         scenes, found = raw.cached(self._found)
