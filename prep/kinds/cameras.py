@@ -96,7 +96,10 @@ class Fundamental(Finite):
         if canvas.photo is None or "right_image" not in canvas.by_kind:
             return
         left, right = canvas.photo.copy(), drawing.eight_bit(canvas.by_kind["right_image"]).copy()
-        matches, width = canvas.by_kind.get("matches", np.zeros((0, 4))), left.shape[1]
+        if (matches := canvas.by_kind.get("matches")) is None:
+            yield Panel(self.name, "Right photo", right)
+            return
+        width = left.shape[1]
         some = matches[np.argsort(matches[:, 1])][len(matches) // (2 * _LINES) :: max(1, len(matches) // _LINES)]
         for index, (x, y, u, v) in enumerate(some.tolist()):
             colour = drawing.PALETTE[index * 97 % 256].tolist()

@@ -164,3 +164,9 @@ def test_real_matches_lie_on_their_lines(samples):
         assert len(sample["matches"]) >= 200
         assert np.median(epipolar.distances(sample["fundamental"], sample["matches"])) <= 0.3
         assert epipolar.distances(sample["fundamental"], seen(sample, points())).max() < 1e-3
+
+
+def test_real_grey_pair(build, samples):
+    [pair] = build("kitti-stereo", samples / "kitti-grey", cameras="grey")
+    assert pair["relative_pose"][0, 3] == pytest.approx(-0.537151, abs=1e-6)
+    assert len(pair["matches"]) > 200 and np.median(np.abs(pair["matches"][:, 1] - pair["matches"][:, 3])) < 0.6

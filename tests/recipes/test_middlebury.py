@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -40,3 +42,8 @@ def test_real_pairs(build, samples):
     assert sample["intrinsics_right"][0, 2] == 326.96 and sample["relative_pose"][0, 3] == pytest.approx(-0.193001)
     assert np.isnan(teddy["depth"]).sum() == 3_938 and teddy["disparity"][248, 370] == 42
     assert_values(teddy["depth"], {(248, 370): 1.276596})
+
+
+def test_the_page_promises_no_matches(demo_store, cli):
+    assert cli("show", demo_store("middlebury")[1].location, "--html", "page.html").returncode == 0
+    assert "Right photo" in (page := Path("page.html").read_text()) and "Matches" not in page
