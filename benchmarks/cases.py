@@ -92,7 +92,7 @@ _ALL = (
             instances="Segmentation:_Inst.png",
         ),
     ),
-    Case("nyu", 20, 75, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
+    Case("nyu", 20, 50, "{number}", {"frames": "nyu_depth_v2_labeled.mat"}),
     Case("diw", 100, 1250, "{i:040}", {"rgb": "DIW_train_val/{i:040}.thumb"}, "ordinal"),
     Case(
         "megadepth",
