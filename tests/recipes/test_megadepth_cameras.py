@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
+import prep
 from prep.errors import PrepError
 from prep.formats import pickles
 from tests.recipes.support import (
@@ -120,3 +121,5 @@ def test_real_photos_with_their_real_cameras_as_an_index(build, samples):
             [0.145521, 0.310317, 0.939429, 0.375373],
         ],
     )
+    audit = prep.check(store.location, workers=0, quiet=True)
+    assert not audit.findings and audit.checked["pose-convention"].status == "passed"
