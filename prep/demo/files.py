@@ -88,6 +88,6 @@ def hdf5(**datasets: Array) -> bytes:
     return buffer.getvalue()
 
 
-def pose_record(rotation: Array, centre: Array) -> str:
+def pose_record(rotation: Array, centre: Array, form: str = ".9g") -> str:
     """A pose as TUM lists it: tx, ty, tz, qx, qy, qz and qw."""
-    return numbers([*centre, *np.roll(quaternion(rotation), -1)])
+    return numbers([*centre, *np.roll(quaternion(rotation), -1)], form)

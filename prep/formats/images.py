@@ -63,7 +63,8 @@ def orientation(data: bytes) -> int:
     return tag if isinstance(tag, int) else 1
 
 
-def _png(data: bytes) -> Array:
+def unconverted(data: bytes) -> Array:
+    """A PNG's channels as they are."""
     if not data.startswith(_PNG):
         raise Damaged("not a PNG", f"{len(data)} bytes, starting {data[:8]!r}")
     size(data)
@@ -112,7 +113,7 @@ def colour(data: bytes) -> Array:
             if not image.mode.startswith("I;16"):
                 return np.array(image.convert("RGB"))
             return np.asarray(image).astype(np.uint16)[..., None].repeat(3, axis=2)
-    pixels = np.atleast_3d(_png(data))
+    pixels = np.atleast_3d(unconverted(data))
     return np.ascontiguousarray(pixels[..., :3]) if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 
 
@@ -136,14 +137,9 @@ def kept_or_decoded(data: bytes) -> Sample:
     return {"rgb_file": checked_file(data)} if data.startswith(_JPEG) else {"rgb": rgb(data)}
 
 
-def unconverted(data: bytes) -> Array:
-    """A PNG's channels as they are, for one that holds numbers."""
-    return _png(data)
-
-
 def counts(data: bytes) -> Array:
     """A sensor's depth image: a 16-bit PNG with one channel."""
-    pixels = _png(data)
+    pixels = unconverted(data)
     if data[25] == _GREY and pixels.ndim == 3:  # a tRNS chunk, of which the decoder makes an alpha channel
         pixels = np.ascontiguousarray(pixels[..., 0])
     if pixels.dtype != np.uint16 or pixels.ndim != 2:
@@ -161,7 +157,7 @@ def labels(data: bytes) -> Array:
             raise Damaged("labels are not a PNG", str(image.format))
         if image.mode != "P" and data[24] < 8:  # decoders stretch these to 0..255
             raise Damaged("labels have fewer than 8 bits")
-        pixels = np.asarray(image) if image.mode == "P" else _png(data)
+        pixels = np.asarray(image) if image.mode == "P" else unconverted(data)
     if pixels.ndim == 3:
         if pixels.shape[2] >= 3 and (pixels[..., :3] != pixels[..., :1]).any():
             raise Damaged("labels are colours, not numbers")

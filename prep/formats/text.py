@@ -86,6 +86,11 @@ def numbers(fields: Sequence[str], line: int, count: int | None = None) -> list[
     return values
 
 
+def number_rows(data: bytes, count: int) -> Iterator[list[float]]:
+    """Each line of a list that has `count` numbers on every one."""
+    return (numbers(fields, line, count) for line, fields in rows(data))
+
+
 def all_numbers(data: bytes, *counts: int) -> list[float]:
     """A small matrix of one of these lengths, however it is spread over lines."""
     values = [value for line, fields in rows(data, SMALL) for value in numbers(fields, line)]

@@ -111,6 +111,7 @@ class SceneFolders:
         try:
             if sources:
                 return {scene: file.read(partial(decode, scene)) for scene, file in files.items() if file}
-            return {scene: decode(scene, read_limited(place, _MOST_MEGABYTES)) for scene in files}
+            data = read_limited(place, _MOST_MEGABYTES)
+            return {scene: decode(scene, data) for scene in files}
         except Damaged as error:
             raise PrepError(f"Cannot use {option} {error.file or path}: {error}.") from None

@@ -40,7 +40,7 @@ def scenes(raw: Source, videos: Collection[str]) -> dict[str, tuple[str, str]]:
 
 
 def _track(data: bytes) -> dict[float, list[float]]:
-    return {record[0]: record[1:] for record in (text.numbers(row, line, 7) for line, row in text.rows(data))}
+    return {record[0]: record[1:] for record in text.number_rows(data, 7)}
 
 
 def _intrinsics(data: bytes, size: Size) -> Array:

@@ -84,8 +84,9 @@ class Eden(Recipe):
         return field
 
     def describe(self, raw: Source) -> Dataset:
-        stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.FLOW, fields.SEGMENTATION, fields.INSTANCES)
-        posed = (fields.INTRINSICS, *(() if self.pose == "none" else (fields.POSE,)))
+        labels = (fields.SEGMENTATION, fields.INSTANCES)
+        stored = (fields.RGB, fields.DEPTH, fields.SKY, fields.FLOW, *labels, fields.INTRINSICS)
+        posed = () if self.pose == "none" else (fields.POSE,)
         layers = tuple(self._typed(raw, field) for field in LAYERS)
         return Dataset(stored + layers + posed, Depth(kind=self.depth_kind or "z"), (480, 640), (960, 1280))
 

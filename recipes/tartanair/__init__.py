@@ -58,10 +58,6 @@ def _flow(data: bytes) -> Array:
     return np.asarray(pixels[..., 2:0:-1] / np.float32(64) - np.float32(512), order="C")
 
 
-def _track(data: bytes) -> list[list[float]]:
-    return [text.numbers(row, line, 7) for line, row in text.rows(data)]
-
-
 @dataclass(frozen=True)
 class TartanAir(Recipe):
     """TartanAir: rendered flights through many environments, with depth in metres, sky and poses.
@@ -91,7 +87,7 @@ class TartanAir(Recipe):
     def scan(self, raw: Source) -> Iterator[Item | Skip]:
         labels = raw.find(rf"(?={DOMED}/){TRAJECTORY}/seg_left", r"(\d+)_left_seg\.npy")
         lists = raw.find(TRAJECTORY, r"pose_(?:left|lcam_front)\.txt")
-        tracks = {scene: file.read(_track) for scene, file in lists.items()}
+        tracks = {scene: file.read(lambda data: list(text.number_rows(data, 7))) for scene, file in lists.items()}
         for key, files in join(raw.cached(_frames) | {"labels": labels}, "depth", "photo"):
             scene, _, frame = key.rpartition("/")
             if scene.lower().startswith(f"{DOMED}/") and not files["labels"] and (depth := files["depth"]):

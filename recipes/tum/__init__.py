@@ -79,13 +79,14 @@ class Tum(Recipe):
             if not (camera := "ros" if self.camera == "ros" else each.camera):
                 yield Note(f"{each.folder} has no intrinsics: no calibration.txt gives them, and nor does its name.")
             colour, partners, unpaired = each.paired(self.max_difference, self.offset)
+            records = each.poses_at(partners, self.max_pose_gap)
             for stamp, (spelt, stem) in colour.items():
                 id, photo = f"{each.scene}/{spelt}", photos.get(f"{each.folder}/{stem}")
                 if stamp not in partners:
                     yield Skip(id, unpaired if photo else "no photo file", f"{each.folder}/rgb/{stem}.png")
                     continue
                 files = {"photo": photo, "depth": each.maps.get(f"{each.folder}/{partners[stamp]}")}
-                data = (camera, each.pose(stamp, self.max_pose_gap), *unusual)
+                data = (camera, records.get(stamp), *unusual)
                 yield Item(id, each.scene, split, files, data, time=stamp)
         for key, file in photos.items():
             if key.partition("/")[0] not in units:

@@ -5,10 +5,8 @@ The download holds no intrinsics. The published ones hold at 480 x 640, and scal
 
 from functools import partial
 
-import numpy as np
-
 from prep.demo import files, kinect
-from prep.demo.camera import Camera, quaternion
+from prep.demo.camera import Camera
 from prep.demo.job import Defaults, Job
 from prep.demo.render import render
 from prep.demo.scenes import room
@@ -47,8 +45,8 @@ def write(job: Job) -> None:
                 lists[kind].append(f"{stamp} {kind}/{stamp}.png")
         for tick in range(job.frames * 10 // 3 + 20):
             camera = lens.at(scene.pose(tick / 100))
-            values = [epoch + tick / 100, *camera.centre, *np.roll(quaternion(camera.rotation), -1)]
-            lists["groundtruth"].append(files.numbers(values, ".4f"))
+            record = files.pose_record(camera.rotation, camera.centre, ".4f")
+            lists["groundtruth"].append(f"{epoch + tick / 100:.4f} {record}")
         for kind, title, columns in (
             ("rgb", "color images", "filename"),
             ("depth", "depth maps", "filename"),

@@ -95,5 +95,4 @@ def associations(data: bytes) -> tuple[Frames, dict[float, str]]:
 
 
 def trajectory(data: bytes) -> Trajectory:
-    records = (text.numbers(row, line, 8) for line, row in text.rows(data))
-    return Trajectory({record[0]: record[1:] for record in records})
+    return Trajectory({record[0]: record[1:] for record in text.number_rows(data, 8)})

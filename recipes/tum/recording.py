@@ -1,7 +1,7 @@
 """One sequence's folder: which dataset it is from, its camera, and which map goes with each photo."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from functools import cached_property
 from prep.errors import Damaged
 from prep.fields import Array
 from prep.formats import poses
-from prep.geometry.timeline import Trajectory, associate
+from prep.geometry.timeline import associate
 from prep.source import File, Source, join
 
 from . import metadata
@@ -60,13 +60,13 @@ class Recording:
         named = re.search("freiburg[123]", self.scene.lower())
         return (named and named[0]) if self.calibration is None else self.calibration.tolist()
 
-    @cached_property
-    def _track(self) -> Trajectory:
-        return self.lists["track"].read(metadata.trajectory) if "track" in self.lists else Trajectory({})
-
-    def pose(self, stamp: float, max_gap: float) -> list[float] | None:
-        with self.lists.get("track", next(iter(self.lists.values()))).named_in_errors():
-            return self._track.at(stamp, max_gap)
+    def poses_at(self, stamps: Iterable[float], max_gap: float) -> dict[float, list[float] | None]:
+        """The trajectory's record at each stamp. The trajectory itself, which has many more, is not kept."""
+        if not (file := self.lists.get("track")):
+            return {}
+        track = file.read(metadata.trajectory)
+        with file.named_in_errors():
+            return {stamp: track.at(stamp, max_gap) for stamp in stamps}
 
     def paired(self, limit: float, offset: float) -> tuple[metadata.Frames, dict[float, str], str]:
         """The listed photos, the stem of each one's map, and why the others have none."""

@@ -192,6 +192,7 @@ def test_the_options_that_a_finding_names_mend_real_poses(samples, cli):
     assert cli(*command.split(), "--no-check").returncode == 0
     assert "--world-to-camera --overwrite" in cli("check", "rgbd", "--workers", 0).stdout
     assert cli(*command.split(), "--world-to-camera", "--overwrite").returncode == 0
+    assert cli("check", "rgbd", "--workers", 0).returncode == 0
     for ours, theirs in zip(prep.open(Path("data/stores/rgbd.zarr")), known, strict=True):
         for name in ("rgb", "depth", "intrinsics", "pose"):
             np.testing.assert_allclose(ours[name], theirs[name], atol=1e-9)
