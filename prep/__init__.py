@@ -7,14 +7,20 @@ from prep.errors import Damaged, DamagedStore, Misread, PrepError, TooManyReject
 
 if TYPE_CHECKING:
     from prep.checking.audit import Audit as Audit
+    from prep.corpus.report import BuildReport as BuildReport
+    from prep.corpus.run import build as build
+    from prep.corpus.template import init as init
     from prep.evaluation.comparison import Comparison as Comparison
     from prep.evaluation.comparison import compare as compare
     from prep.evaluation.report import Report as Report
     from prep.evaluation.run import evaluate as evaluate
     from prep.evaluation.stereo import StereoReport as StereoReport
+    from prep.exporting.files import Exported as Exported
+    from prep.exporting.run import export as export
     from prep.fields import Field as Field
     from prep.manifest.diff import Difference as Difference
-    from prep.manifest.diff import diff as diff
+    from prep.manifest.history import Differences as Differences
+    from prep.manifest.history import diff as diff
     from prep.manifest.record import Manifest as Manifest
     from prep.masks.run import add_masks as add_masks
     from prep.passes.check import check as check
@@ -36,12 +42,18 @@ __version__ = "0.3.0"
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
 _NAMES = {
     "prep.checking.audit": ("Audit",),
+    "prep.corpus.report": ("BuildReport",),
+    "prep.corpus.run": ("build",),
+    "prep.corpus.template": ("init",),
     "prep.evaluation.comparison": ("Comparison", "compare"),
     "prep.evaluation.report": ("Report",),
     "prep.evaluation.run": ("evaluate",),
     "prep.evaluation.stereo": ("StereoReport",),
+    "prep.exporting.files": ("Exported",),
+    "prep.exporting.run": ("export",),
     "prep.fields": ("Field",),
-    "prep.manifest.diff": ("Difference", "diff"),
+    "prep.manifest.diff": ("Difference",),
+    "prep.manifest.history": ("Differences", "diff"),
     "prep.manifest.record": ("Manifest",),
     "prep.masks.run": ("add_masks",),
     "prep.passes.check": ("check",),

@@ -46,6 +46,12 @@ class Misread(PrepError):
     exit_code = 1
 
 
+class NotAsLocked(PrepError):
+    """A store differs from the manifest that it is locked to."""
+
+    exit_code = 1
+
+
 class DamagedStore(PrepError):
     """A store's bytes are not those that were written."""
 

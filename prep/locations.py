@@ -55,6 +55,11 @@ def absolute(location: Location) -> str:
     return text.rstrip("/")
 
 
+def real(location: str) -> str:
+    """A place past any links."""
+    return location if is_url(location) else os.path.realpath(location)
+
+
 @contextmanager
 def remote(url: str) -> Iterator[tuple[Any, str]]:
     """The fsspec filesystem of `url` and the path in it. Each backend has errors of its own, which become OSError."""

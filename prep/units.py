@@ -1,6 +1,7 @@
 """Numbers and names as people read them."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -37,6 +38,22 @@ def path(location: str | os.PathLike[str]) -> str:
 def printable(text: str) -> str:
     """Ids and file names come from the data, and must not steer the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def markdown(text: str) -> str:
+    """Text that stays text in Markdown, also in a table's cell."""
+    return re.sub(r"([\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.)", r"\\\1", one_line(text))
+
+
+def table(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+    """The lines of a table, in which the first columns are aligned `left`, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    cells = ([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])] for row in rows)
+    return ["  ".join(row).rstrip() for row in cells]
 
 
 def distance(amount: float, metric: bool = True) -> str:

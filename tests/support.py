@@ -72,6 +72,19 @@ def cluster(workers):
     return serving(workers, os.getpid(), *sys.path, code=CLUSTER)
 
 
+def pooled(address, task, jobs, crew=None, progress=None):
+    """The results of a task on a running cluster, and its roster. `crew(roster)` chooses the workers."""
+    from prep.cluster.clients import Cluster, ClusterOptions
+    from prep.cluster.pool import Pool
+    from prep.cluster.progress import Progress
+    from prep.cluster.tasks import Workload
+
+    progress = progress or Progress.new(quiet=True)
+    with Cluster(ClusterOptions(scheduler=address), progress, None) as used, progress.meter("test", len(jobs)) as meter:
+        work = Workload("test", task, jobs, [1] * len(jobs), meter)
+        return Pool(used.roster, work, lambda: crew(used.roster) if crew else used.crew(gpu=False)).run(), used.roster
+
+
 def executor(options):
     """The keywords by which a test runs its tasks in its own process, unless its `options` ask for a cluster."""
     return {} if "scheduler" in options else {"workers": 0}

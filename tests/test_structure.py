@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[1]
 ORDER = [
     "__main__ recipes",
     "cli",
-    "demo report",
+    "corpus",
+    "demo report exporting",
     "training evaluation masks",
     "passes",
     "cluster checking",
@@ -22,7 +23,7 @@ ORDER = [
     "registry recipe options usercode kinds",
     "source formats geometry",
     "schema",
-    "fields places locations units errors",
+    "fields places locking locations units errors",
 ]
 RANK = {package: rank for rank, line in enumerate(ORDER) for package in line.split()}
 FILES = {

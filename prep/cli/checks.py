@@ -32,8 +32,13 @@ def check(
 
 
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help="A manifest, a store, or a recipe for its default store.")],
-    b: Annotated[str | None, typer.Argument(metavar="[B]", help="Without it, A is compared with git's HEAD.")] = None,
+    a: Annotated[
+        str | None,
+        typer.Argument(metavar="[A]", help="A manifest, a store, or a recipe's store. Without it, every manifest."),
+    ] = None,
+    b: Annotated[str | None, typer.Argument(metavar="[B]", help="Without it, A is compared with git.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="REV", help="The revision in git.  [default: HEAD]")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
     as_json: options.Json = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a page, with samples before and after.")
@@ -46,15 +51,24 @@ def diff(
     from prep import registry, units
     from prep.manifest import changes
 
+    if markdown and as_json:
+        raise prep.PrepError("Give --markdown or --json, and not both.")
+    if a is None:
+        if html:
+            raise prep.PrepError("--html shows one store. Name it, or the two to compare.")
+        found = prep.diff(against=against)
+        print(json.dumps(found.to_json()) if as_json else found.to_markdown() if markdown else found)
+        raise typer.Exit(int(bool(found)))
     a, b = registry.store_of(a), b and registry.store_of(b)
-    difference = prep.diff(a, b)
+    difference = prep.diff(a, b, against=against)
     if html:
         from prep.report import markup, pages
 
         markup.check_destination(html)
         both = [a, b] if b and not any(name.endswith(".json") or Path(name).is_file() for name in (a, b)) else []
         pages.diff(html, difference, list(map(prep.open, both)))
-    print(json.dumps(difference.to_json()) if as_json else units.printable("\n".join(changes.lines(difference))))
+    text = changes.markdown(difference) if markdown else units.printable("\n".join(changes.lines(difference)))
+    print(json.dumps(difference.to_json()) if as_json else text)
     raise typer.Exit(int(bool(difference)))
 
 

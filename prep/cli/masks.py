@@ -68,7 +68,7 @@ def fit_masks(
         raise prep.PrepError(missing)
     from prep.masks import fit
 
-    device, say = "cuda" if gpu else "cpu", progress.Progress().say
+    device, say = "cuda" if gpu else "cpu", progress.Progress.new().say
     figures = fit.fit(folder, out, steps=fit.STEPS if steps is None else steps, seed=seed, device=device, say=say)
     for name, share in figures.items():
         print(f"{name}: {share:.1%}")

@@ -23,7 +23,7 @@ def demo(
     **cluster: Any,
 ) -> None:
     """Run the whole pipeline on small generated datasets."""
-    from prep.demo.pipeline import run_demo
+    from prep.corpus.demo import run_demo
 
     for line in run_demo(folder, **cluster):
         print(line, flush=True)

@@ -1,18 +1,27 @@
-"""Getting a Dask client: for a local cluster, a running scheduler, or workers started through SLURM."""
+"""Connecting to a Dask cluster: a local one, a running scheduler, or workers started through SLURM."""
 
+import math
 import os
+import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from prep.cluster import gpus, local
 from prep.cluster.local import local_cluster
+from prep.cluster.pool import Crew
+from prep.cluster.progress import Progress
+from prep.cluster.roster import Roster
 from prep.errors import PrepError
 from prep.locations import Location
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from prep.cluster.jobscript import JobFile
+    from prep.cluster.slurm import Jobs
 
 DASHBOARD = "127.0.0.1:8787"
 _CONNECT_SECONDS = 10
@@ -69,33 +78,113 @@ def _existing(address: str) -> "Client":
         ) from None
 
 
-@contextmanager
-def connect(options: ClusterOptions, workers: int, say: Callable[[str], None]) -> Iterator["Client"]:
-    """A client whose cluster has a worker. `workers` is the size of a local cluster, unless the user chose one."""
-    from distributed import Client
+class Cluster(AbstractContextManager["Cluster"]):
+    """The cluster that the options ask for. It starts on first use, and serves any number of threads.
 
-    from prep.cluster.tls import isolate_connections
+    `size` gives the number of a local cluster's workers, unless the user chose one.
+    """
 
-    isolate_connections()
-    with ExitStack() as stack:
+    def __init__(self, options: ClusterOptions, progress: Progress, size: Callable[[], int]) -> None:
+        self.options, self._progress, self._size = options, progress, size
+        self._open, self._lock = ExitStack(), threading.Lock()
+        self._roster: Roster | None = None
+        self._failure: PrepError | None = None
+        self._files: dict[str, tuple[JobFile, int]] = {}
+        self._jobs: dict[str, Jobs] = {}
+        if options.slurm and options.workers:
+            from prep.cluster import jobscript
+
+            usual, with_gpu = jobscript.read(options.slurm)
+            self._files["CPU"] = usual, math.ceil(options.workers / usual.workers)
+            self._files |= {"GPU": (with_gpu, with_gpu.jobs)} if with_gpu else {}
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._failure = PrepError("The cluster has been closed.")
+            self._open.close()
+
+    @property
+    def roster(self) -> Roster:
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            if not self._roster:
+                try:
+                    self._roster = Roster(client := self._connect())
+                except PrepError as error:
+                    self._failure = error
+                    raise
+                self._gpus = gpus.OnePerGpu(self._roster, self._progress.say)
+                self._progress.say(f"Dashboard: {(link := client.dashboard_link)}")
+                if not self.options.scheduler:
+                    self._progress.say(f"Stores and workers: {link.removesuffix('status')}prep")
+            return self._roster
+
+    def _connect(self) -> "Client":
+        options = self.options
+        if options.is_local:
+            local.warm_up()
+        from distributed import Client
+
+        from prep.cluster.tls import isolate_connections
+
+        isolate_connections()
         if options.scheduler:
             client = _existing(os.fspath(options.scheduler))
         else:
-            if options.slurm:
-                from prep.cluster.slurm import slurm_cluster
-
-                cluster = stack.enter_context(slurm_cluster(options.slurm, options.workers, options.dashboard_address))
-            else:
-                try:
-                    cluster = stack.enter_context(local_cluster(options.workers or workers, options.dashboard_address))
-                except (OSError, RuntimeError) as error:
-                    raise PrepError(
-                        f"Cannot start a cluster with its dashboard at {options.dashboard_address}: {error}"
-                    ) from None
+            cluster = self._for_slurm() if options.slurm else self._started(options.workers or self._size())
             client = Client(cluster, set_as_default=False)
-        stack.callback(client.close)
-        say(f"Dashboard: {client.dashboard_link}")
-        if not client.nthreads():
-            say("Waiting for a worker to join.")
-            client.wait_for_workers(1)
-        yield client
+        self._open.callback(client.close)
+        return client
+
+    def _started(self, workers: int, **network: Any) -> Any:
+        from prep.cluster import dashboard
+
+        def status() -> dict[str, Any]:
+            return dashboard.status(self._progress.board, self._roster.present.values() if self._roster else ())
+
+        address = self.options.dashboard_address
+        try:
+            return self._open.enter_context(local_cluster(workers, address, status, **network))
+        except (OSError, RuntimeError) as error:
+            raise PrepError(f"Cannot start a cluster with its dashboard at {address}: {error}") from None
+
+    def _for_slurm(self) -> Any:
+        from distributed.utils import get_ip_interface
+
+        from prep.cluster import slurm
+
+        usual = self._files["CPU"][0]
+        try:
+            host = get_ip_interface(usual.interface)
+        except ValueError as error:
+            raise PrepError(f"Cannot listen on the `interface` of --slurm: {error}.") from None
+        security, keys = self._open.enter_context(slurm.credentials(usual))
+        cluster = self._started(0, host=host, protocol="tls://", security=security)
+
+        def script(file: "JobFile", name: str) -> str:
+            return file.script(cluster.scheduler_address, name, keys)
+
+        for kind, (file, count) in self._files.items():
+            self._jobs[kind] = slurm.Jobs(kind, file, count, script, self._progress.say)
+            self._open.callback(self._jobs[kind].release)
+        return cluster
+
+    def crew(self, gpu: bool) -> Crew:
+        """The workers that can take tasks now, with one for each card if those need a `gpu`.
+
+        On SLURM, asking is what keeps jobs coming.
+        """
+        roster, lack = self.roster, "waiting for a worker to join"
+        if jobs := (gpu and self._jobs.get("GPU")) or self._jobs.get("CPU"):
+            lack += f" ({jobs.kind} jobs: {jobs.tend(roster) or 'none yet'})"
+        workers = {at: each for at, each in roster.look().items() if each.responds}
+        if not gpu:
+            return Crew(list(workers), lack)
+        able = [at for at, each in workers.items() if not jobs or jobs.owns(each)]
+        return Crew(self._gpus(able), f"waiting for a GPU ({self._gpus.problem})" if able else lack, chosen=True)
+
+    def release_gpus(self) -> None:
+        """End the jobs that were only there for their GPUs."""
+        if jobs := self._jobs.get("GPU"):
+            jobs.release()

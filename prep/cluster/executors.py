@@ -1,23 +1,28 @@
-"""The two ways to run tasks: one after another in this process, or on the workers of a Dask cluster."""
+"""The ways to run tasks: one after another in this process, in its forks, or on the workers of a Dask cluster."""
 
 import sys
+import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from types import ModuleType
 
 import cloudpickle
 
 from prep import usercode
-from prep.cluster import clients, gpus, local, pool
-from prep.cluster.clients import ClusterOptions
+from prep.cluster import gpus, local
+from prep.cluster.clients import Cluster, ClusterOptions
 from prep.cluster.headstart import HeadStart
-from prep.cluster.progress import Bar, following
-from prep.cluster.tasks import Task, finished
+from prep.cluster.pool import Pool
+from prep.cluster.progress import Progress
+from prep.cluster.roster import LOOK_SECONDS
+from prep.cluster.tasks import ATTEMPTS, Workload, finished
 from prep.usercode.values import is_installed, module_of
 
-if TYPE_CHECKING:
-    from distributed import Client
+_REMINDER_SECONDS = 60
+_sent, _sent_lock = Counter[str](), threading.Lock()
 
 
 class Executor:
@@ -25,30 +30,28 @@ class Executor:
 
     in_process = True
 
-    def map[J, R](self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
-        """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
-
-        One that raises OSError is tried again.
-        """
-        results, done = list[R](), 0
-        with bar as show:
-            for job, size in zip(jobs, sizes, strict=True):
-                for attempts_left in reversed(range(pool.ATTEMPTS)):
-                    try:
-                        results.append(finished(task(job, lambda part, done=done: show(done + part, True))))  # type: ignore[misc]
-                        break
-                    except OSError:
-                        if not attempts_left:
-                            raise
-                show(done := done + size, True)
+    def map[J, R](self, work: Workload[J, R]) -> list[R]:
+        """The result of the task for each job. One that raises OSError is tried again."""
+        results, meter = list[R](), work.meter
+        for position, job in enumerate(work.jobs):
+            before = meter.done
+            for attempts_left in reversed(range(ATTEMPTS)):
+                try:
+                    results.append(finished(work.task(job, lambda part, before=before: meter.show(before + part))))  # type: ignore[misc]
+                    break
+                except OSError:
+                    if not attempts_left:
+                        raise
+            meter.show(before + work.sizes[position])
+            work.on_done(position)
         return results
 
-    def perform[J](self, name: str, task: Task[J, object], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> None:
+    def perform[J](self, work: Workload[J, object]) -> None:
         """As `map`, for a task that records its own results."""
-        self.map(name, task, jobs, sizes, bar)
+        self.map(work)
 
-    def each_worker(self, function: Callable[[], object]) -> None:
-        """Have every worker tidy up."""
+    def tidy_up(self, function: Callable[[], object]) -> None:
+        """Call a function on every worker that outlives this executor."""
         function()
 
     def check_visible(self, places: Sequence[str]) -> None:
@@ -59,42 +62,59 @@ class Executor:
         """Within this, a class or function of the user's is pickled so that workers run its present text."""
         yield
 
-    def options(self) -> dict[str, Any]:
-        """The keywords by which prep's functions use this executor too."""
-        return {"workers": 0}
+
+@contextmanager
+def _by_value(module: ModuleType) -> Iterator[None]:
+    """Pickle a module's classes and functions by value, until the last thread that needs that is done."""
+    with _sent_lock:
+        _sent[module.__name__] += 1
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        with _sent_lock:
+            _sent[module.__name__] -= 1
+            if not _sent[module.__name__]:
+                cloudpickle.unregister_pickle_by_value(module)
 
 
 class DaskExecutor(Executor):
+    """Making one waits until the cluster has a worker for it. A cluster that `stays` has work after this."""
+
     in_process = False
 
-    def __init__(self, client: "Client", is_local: bool, gpu: bool) -> None:
-        self._client, self._local, self._choose = client, is_local, gpus.OnePerGpu(client) if gpu else None
+    def __init__(self, cluster: Cluster, progress: Progress, gpu: bool, stays: bool) -> None:
+        self._roster, self._crew = cluster.roster, partial(cluster.crew, gpu)
+        self._local, self._stays, due = cluster.options.is_local, stays, 0.0
+        while not (crew := self._crew()).workers:
+            if time.monotonic() > due:
+                progress.say(f"{crew.lack[0].upper()}{crew.lack[1:]}.")
+                due = time.monotonic() + _REMINDER_SECONDS
+            progress.check_stopped()
+            time.sleep(LOOK_SECONDS / 2)
 
-    def map[J, R](self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
-        return pool.run_all(self._client, name, task, jobs, sizes, bar, self._choose)
+    def map[J, R](self, work: Workload[J, R]) -> list[R]:
+        return Pool(self._roster, work, self._crew).run()
 
-    def each_worker(self, function: Callable[[], object]) -> None:
-        with suppress(Exception):  # the run's own error, if any, says more
-            pool.ask(self._client, f"{function.__module__}:{function.__name__}")
+    def tidy_up(self, function: Callable[[], object]) -> None:
+        if self._stays:  # one that ends anyway may be too busy to answer
+            with suppress(Exception):  # the run's own error, if any, says more
+                self._roster.ask(f"{function.__module__}:{function.__name__}")
 
     def check_visible(self, places: Sequence[str]) -> None:
         if not self._local:
-            pool.ask(self._client, "prep.cluster.worker:check_visible", list(places))
+            self._roster.ask("prep.cluster.worker:check_visible", list(places))
 
     @contextmanager
     def sending(self, code: object) -> Iterator[None]:
         with ExitStack() as stack:
             if usercode.is_users(code) and (module := sys.modules.get(module_of(code))):
                 if helpers := usercode.digests(usercode.modules_of(code)):
-                    pool.ask(self._client, "prep.usercode:use", helpers)
+                    self._roster.ask("prep.usercode:use", helpers)
                 # By value, since workers do not have the user's file. A library's function or module goes by its name.
                 if isinstance(code, type) or not is_installed(getattr(module, "__file__", None) or ""):
-                    cloudpickle.register_pickle_by_value(module)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+                    stack.enter_context(_by_value(module))
             yield
-
-    def options(self) -> dict[str, Any]:
-        return {"scheduler": self._client.scheduler_info()["address"]}
 
 
 class HeadStartExecutor(Executor):
@@ -105,49 +125,49 @@ class HeadStartExecutor(Executor):
     def __init__(self, workers: int, start_cluster: Callable[[], Executor]) -> None:
         self._workers, self._cluster = workers, cache(start_cluster)
 
-    def map[J, R](self, name: str, task: Task[J, R], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> list[R]:
-        return self._cluster().map(name, task, jobs, sizes, bar)
+    def map[J, R](self, work: Workload[J, R]) -> list[R]:
+        return self._cluster().map(work)
 
-    def perform[J](self, name: str, task: Task[J, object], jobs: Sequence[J], sizes: Sequence[int], bar: Bar) -> None:
-        with HeadStart(task, jobs, sizes, self._workers) as forks:
-            forks.begin()  # before the bar, which has a thread
-            with bar as show:
-                forks.run_while_short(show)
-                if not forks.left():
-                    return
-                self._cluster()
-                forks.stop(show)
-                left, done = forks.left(), sum(sizes)
-                done -= sum(sizes[number] for number in left)
-                rest = following(show, done)
-                self.map(name, task, [jobs[number] for number in left], [sizes[number] for number in left], rest)
+    def perform[J](self, work: Workload[J, object]) -> None:
+        with HeadStart(work, self._workers) as forks:
+            forks.begin()
+            forks.run_while_short()
+            if not forks.left():
+                return
+            self._cluster()
+            forks.stop()
+            rest = work.only(forks.left())
+        work.meter.show(sum(work.sizes) - sum(rest.sizes))
+        self.map(rest)
 
 
 @contextmanager
 def start(
-    options: ClusterOptions,
-    say: Callable[[str], None],
+    cluster: ClusterOptions | Cluster,
+    progress: Progress,
     memory: float,
     tasks: int,
     gpu: bool = False,
     may_fork: bool = False,
 ) -> Iterator[Executor]:
-    """The executor that the options ask for. A local cluster is sized for `tasks` that need `memory` bytes each.
+    """An executor on a shared cluster, or on the one that the options ask for.
 
-    With `gpu`, each task has the card that `gpus.device` names to itself. `may_fork` says that the tasks
-    run only prep's own code, which shares no open file or other state with this process.
+    A local cluster of its own is sized for `tasks` that need `memory` bytes each. With `gpu`, each task has the card
+    that `gpus.device` names to itself. `may_fork` says that the tasks run only prep's own code, which shares no open
+    file or other state with this process.
     """
-    if options.workers == 0:
-        gpus.check(gpus.claim(0) if gpu else None)
-        yield Executor()
-        return
-    if may_fork and options.is_local and not options.dashboard:
-        with ExitStack() as stack:
+    is_shared, options = isinstance(cluster, Cluster), cluster.options if isinstance(cluster, Cluster) else cluster
+    with ExitStack() as stack:
+        if options.workers == 0:
+            gpus.check(gpus.claim(0) if gpu else None)
+            yield Executor()
+        elif may_fork and not is_shared and options.is_local and not options.dashboard:
             workers = min(options.workers or local.fork_count(memory, tasks), tasks)
-            yield HeadStartExecutor(workers, lambda: stack.enter_context(start(options, say, memory, tasks)))
-        return
-    if options.is_local:
-        local.warm_up()
-    size = gpus.count() if gpu and options.is_local else local.worker_count(memory, tasks)
-    with clients.connect(options, size, say) as client:
-        yield DaskExecutor(client, options.is_local, gpu)
+            yield HeadStartExecutor(workers, lambda: stack.enter_context(start(options, progress, memory, tasks)))
+        else:
+            if not isinstance(cluster, Cluster):
+                size = gpus.count if gpu else partial(local.worker_count, memory, tasks)
+                cluster = stack.enter_context(Cluster(options, progress, size))
+            if gpu:
+                stack.callback(cluster.release_gpus)
+            yield DaskExecutor(cluster, progress, gpu, is_shared or bool(options.scheduler))

@@ -1,15 +1,16 @@
 """Finding GPUs with torch, and giving each to one worker."""
 
 import socket
+import time
 import warnings
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Callable
 
-from prep.cluster import pool
+from prep.cluster.roster import Roster
+from prep.cluster.tasks import ATTEMPTS
 from prep.errors import PrepError, missing_torch
 
-if TYPE_CHECKING:
-    from distributed import Client
-
+_RETRY_SECONDS = 2.0
 device = "cuda"
 """The card that this process has claimed."""
 
@@ -66,24 +67,43 @@ def claim(index: int) -> str | None:
 
 
 class OnePerGpu:
-    """Chooses a worker for each of the cluster's GPUs, and keeps to that choice while the worker lives."""
+    """Chooses a worker for each of the cluster's GPUs, and keeps to that choice while the worker lives.
 
-    def __init__(self, client: "Client") -> None:
-        self._client, self._owners, self._found_any = client, dict[str, str](), False
+    `problem` says why workers have none.
+    """
 
-    def __call__(self) -> list[str]:
-        found = pool.ask(self._client, f"{__name__}:visible")
-        self._owners = {gpu: worker for gpu, worker in self._owners.items() if worker in found}
-        problems = {problem for _, problem in found.values()}
-        for worker, (gpus, _) in sorted(found.items()):
-            for index, gpu in enumerate(gpus):
-                if gpu not in self._owners and worker not in self._owners.values():
-                    answers = pool.ask(self._client, f"{__name__}:claim", index, workers=[worker])
-                    if refusal := answers.get(worker, "a worker left"):
-                        problems.add(refusal)
-                    else:
-                        self._owners[gpu] = worker
-        self._found_any |= bool(self._owners)  # later, a worker may just be restarting
-        if found and not self._found_any:
-            check("no worker has a GPU: " + "; ".join(sorted(filter(None, problems))[:3]))
+    def __init__(self, roster: Roster, say: Callable[[str], None]) -> None:
+        self._roster, self._say, self.problem = roster, say, ""
+        self._cards: dict[str, tuple[list[str], str | None]] = {}
+        self._owners, self._refusals = dict[str, str](), Counter[tuple[str, str]]()
+        self._found_any, self._tried = False, 0.0
+
+    def __call__(self, workers: list[str]) -> list[str]:
+        """Those of these workers that have a card."""
+        if new := [worker for worker in workers if worker not in self._cards]:
+            self._cards |= self._roster.ask(f"{__name__}:visible", workers=new)
+        self._owners = {gpu: worker for gpu, worker in self._owners.items() if worker in workers}
+        cards = {worker: self._cards[worker] for worker in sorted(workers) if worker in self._cards}
+        claims = [(worker, index, gpu) for worker, (gpus, _) in cards.items() for index, gpu in enumerate(gpus)]
+        is_time = time.monotonic() - self._tried > _RETRY_SECONDS
+        for worker, index, gpu in claims:
+            is_free = gpu not in self._owners and worker not in self._owners.values()
+            if is_free and self._refusals[worker, gpu] < (ATTEMPTS if is_time else 1):
+                self._claim(worker, index, gpu)
+        self._found_any |= bool(self._owners)
+        if cards and not self._owners and all(self._refusals[worker, gpu] >= ATTEMPTS for worker, _, gpu in claims):
+            if not claims:
+                self.problem = "; ".join(sorted({problem for _, problem in cards.values() if problem})[:3])
+            if claims or not self._found_any:  # else the worker that had one may just be restarting
+                check(f"no worker has a GPU: {self.problem}")
         return list(self._owners.values())
+
+    def _claim(self, worker: str, index: int, gpu: str) -> None:
+        answers = self._roster.ask(f"{__name__}:claim", index, workers=[worker])
+        if not (refusal := answers.get(worker, "a worker left")):
+            self._owners[gpu] = worker
+            return
+        self.problem, self._tried = refusal, time.monotonic()
+        self._refusals[worker, gpu] += 1
+        if self._refusals[worker, gpu] == ATTEMPTS:
+            self._say(f"GPU {index} could not be claimed in {ATTEMPTS} tries: {refusal}.")

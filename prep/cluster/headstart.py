@@ -16,15 +16,16 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import cv2
 
+from prep.cluster import tasks
 from prep.cluster.local import keep_freed_memory
-from prep.cluster.tasks import Task, finished
+from prep.cluster.tasks import Workload, finished
 
 _NUMBER = struct.Struct("i")
 _MOST_JOBS = select.PIPE_BUF // _NUMBER.size  # which fit in any pipe
@@ -45,15 +46,18 @@ def _is_alone() -> bool:
 class HeadStart[J](AbstractContextManager["HeadStart[J]"]):
     """Up to `workers` forks that take jobs from one queue. There are none where forking is not known to be safe."""
 
-    def __init__(self, task: Task[J, object], jobs: Sequence[J], sizes: Sequence[int], workers: int) -> None:
-        self._task, self._jobs, self._sizes, self._workers = task, jobs, sizes, workers
+    def __init__(self, work: Workload[J, object], workers: int) -> None:
+        self._load, self._jobs, self._sizes, self._workers = work, work.jobs, work.sizes, workers
         # Shared with the forks. A job has -1 until it is begun, then the units that are done, and its size at the end.
-        self._done = memoryview(mmap.mmap(-1, _NUMBER.size * len(jobs))).cast("i")
-        self._done[:] = memoryview(_NUMBER.pack(-1) * len(jobs)).cast("i")
+        self._done = memoryview(mmap.mmap(-1, _NUMBER.size * len(work.jobs))).cast("i")
+        self._done[:] = memoryview(_NUMBER.pack(-1) * len(work.jobs)).cast("i")
         self._forks: dict[int, int] = {}
         """The process of each descriptor, which becomes readable when that process ends."""
         self._queue, self._feed = os.pipe()
         self._failed, self._start = False, time.monotonic()
+        self._begun: dict[int, tuple[int, float]] = {}
+        """The units of each job that is under way, and when they last changed."""
+        self._ended: set[int] = set()
 
     def begin(self) -> None:
         # Blocked, or a signal could raise in a fork while it still runs the code of its parent.
@@ -106,7 +110,7 @@ class HeadStart[J](AbstractContextManager["HeadStart[J]"]):
         for number in self._numbers():
             cv2.setNumThreads(1)  # only now, as a fork that gets no job may have a broken pool of threads
             self._done[number] = 0
-            result = self._task(self._jobs[number], self._reporter(number))
+            result = self._load.task(self._jobs[number], self._reporter(number))
             last.result()
             last = behind.submit(finish, number, result)
         last.result()
@@ -128,32 +132,48 @@ class HeadStart[J](AbstractContextManager["HeadStart[J]"]):
                 os.kill(process, signal.SIGKILL)
             self._reap(descriptor)
 
-    def _watch(self, show: Callable[[int, bool], None]) -> None:
+    def _watch(self) -> None:
         watched = select.poll()
         for descriptor in self._forks:
             watched.register(descriptor, select.POLLIN)
         for descriptor, _ in watched.poll(100):
             self._reap(descriptor)
-        show(self.units_done(), True)
+        self._load.meter.show(self.units_done())
+        for number, units in enumerate(self._done[:_MOST_JOBS].tolist()):
+            if units == self._sizes[number] and number not in self._ended:
+                self._ended.add(number)
+                self._begun.pop(number, None)
+                self._load.on_done(number)
+            elif 0 <= units < self._sizes[number]:
+                self._check_alive(number, units)
+
+    def _check_alive(self, number: int, units: int) -> None:
+        """End the forks if this job has stood still for long."""
+        if self._begun.get(number, (None,))[0] != units:
+            self._begun[number] = units, time.monotonic()
+        elif self._forks and time.monotonic() - self._begun[number][1] > tasks.SILENT_SECONDS:
+            meter = self._load.meter
+            meter.progress.board.say(f"{meter.label}: a worker is silent, so its work goes to another")
+            self._kill()
 
     def units_done(self) -> int:
         return sum(max(units, 0) for units in self._done)
 
     def left(self) -> list[int]:
         """The numbers of the jobs that are not done."""
-        return [number for number, size in enumerate(self._sizes) if self._done[number] < size]
+        return [number for number in range(len(self._jobs)) if number not in self._ended]
 
-    def run_while_short(self, show: Callable[[int, bool], None]) -> None:
+    def run_while_short(self) -> None:
         """Wait until the forks have ended, one has failed, or the jobs not yet begun are seen to be worth a cluster."""
         while self._forks and not self._failed:
-            self._watch(show)
+            self._watch()
             waiting = sum(size for size, units in zip(self._sizes, self._done, strict=True) if units < 0)
             seconds = time.monotonic() - self._start
             if seconds > _FIRST_LOOK and seconds * waiting / max(self.units_done(), 1) > _WORTH_A_CLUSTER:
                 return
 
-    def stop(self, show: Callable[[int, bool], None]) -> None:
+    def stop(self) -> None:
         """Let the forks finish the jobs that they have begun, and take no more."""
         list(self._numbers())
         while self._forks:
-            self._watch(show)
+            self._watch()

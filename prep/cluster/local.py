@@ -7,13 +7,13 @@ import runpy
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distributed import LocalCluster
@@ -140,24 +140,33 @@ def starting() -> Iterator[None]:
 
 
 @contextmanager
-def local_cluster(workers: int, dashboard: str | None = None) -> Iterator["LocalCluster"]:
+def local_cluster(
+    workers: int, dashboard: str | None = None, status: Callable[[], dict[str, Any]] = dict, **network: Any
+) -> Iterator["LocalCluster"]:
+    """A scheduler in this process, and `workers` beside it. With `status`, prep's page on the `dashboard` is filled.
+
+    It listens on loopback, unless `network` has other arguments for Dask.
+    """
     import dask.config
     from distributed import LocalCluster
 
     method = {"distributed.worker.multiprocessing-method": "forkserver"} if _owns_fork_server.get() else {}
-    with dask.config.set(_CONFIG | method), _spawning(), ExitStack() as stack:
+    # Dask would make the link from the scheduler's address, where the dashboard need not listen.
+    host = (dashboard or "").rpartition(":")[0]
+    link = {"distributed.dashboard.link": f"{{scheme}}://{host}:{{port}}/status"} if network else {}
+    with dask.config.set(_CONFIG | method | link), _spawning(), ExitStack() as stack:
         with starting():
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
-                host="127.0.0.1",
                 dashboard_address=dashboard or "127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
+                **{"host": "127.0.0.1"} | network,
             )
             stack.enter_context(cluster)
         if dashboard:
-            from prep.cluster.dashboard import on_first_visit
+            from prep.cluster.dashboard import serve
 
-            cluster.sync(on_first_visit, cluster.scheduler)
+            cluster.sync(serve, cluster.scheduler, status)
         yield cluster

@@ -1,147 +1,190 @@
-"""Running one task for each of many jobs, on workers that may come, go and die."""
+"""Running one task for each of many jobs, on workers that may come, go, freeze and die."""
 
+import itertools
 import math
 import pickle
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from statistics import median
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
-import prep
-from prep.cluster.progress import Bar
-from prep.cluster.tasks import Task
+from prep.cluster import calls, tasks
+from prep.cluster.roster import GONE, LOOK_SECONDS, Roster, Worker
+from prep.cluster.tasks import ATTEMPTS, Workload
 from prep.errors import PrepError
+from prep.units import duration
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Future
 
-ATTEMPTS = 3
-
-
-def _caller() -> Callable[..., Any]:
-    """A function that travels by value, so that a scheduler needs no prep, and a worker without one can say so."""
-    expected = prep.__version__
-
-    def call(function: str, *arguments: Any) -> tuple[str | None, Any]:
-        import importlib
-        import socket
-
-        try:
-            found = importlib.import_module("prep").__version__
-            if found == expected:
-                module, _, name = function.partition(":")
-                entry = getattr(importlib.import_module(module), name)
-        except (ImportError, AttributeError) as error:
-            found = f"missing or broken ({error})"
-        if found != expected:
-            return f"On the worker on {socket.gethostname()}, prep is {found}, and here it is {expected}.", None
-        try:
-            return None, entry(*arguments)
-        except (OSError, importlib.import_module("prep").PrepError) as error:
-            return None, error  # as a result, or Dask would log a traceback for a user's mistake
-
-    return call
+_MOST_STARTS = 10
+_STUCK = 10  # times the longest that a job has taken
+_order = itertools.count()
 
 
-def _unwrapped(answer: tuple[str | None, Any]) -> Any:
-    mismatch, result = answer
-    if mismatch:
-        raise PrepError(f"{mismatch} Install the same version on every worker.")
-    if isinstance(result, Exception):
-        raise result
-    return result
+class Crew(NamedTuple):
+    """The workers that may be given tasks, and what a run waits for if there are none.
 
-
-def ask(client: "Client", function: str, *arguments: Any, workers: list[str] | None = None) -> dict[str, Any]:
-    """What "module:function" gives on each worker, but for those that have just left."""
-    answers = client.run(_caller(), function, *arguments, workers=workers, on_error="return")
-    return {
-        worker: _unwrapped((None, answer) if isinstance(answer, Exception) else answer)
-        for worker, answer in answers.items()
-        if not isinstance(answer, OSError)
-    }
-
-
-def run_all[J, R](
-    client: "Client",
-    name: str,
-    task: Task[J, R],
-    jobs: Sequence[J],
-    sizes: Sequence[int],
-    bar: Bar,
-    choose: Callable[[], list[str]] | None = None,
-) -> list[R]:
-    """The result of `task(job, report)` for each job. A task reports how many of its job's `sizes` units are done.
-
-    `choose` names the workers that may be used, and is asked again whenever one joins or leaves.
+    If they are `chosen`, the cluster's others must get no task.
     """
-    from distributed import KilledWorker
 
-    run = uuid.uuid4().hex
-    call, packed = _caller(), cloudpickle.dumps(task)
-    waiting, running = deque(range(len(jobs))), dict["Future[Any]", int]()
-    results, done, failures = dict[int, R](), dict[int, int](), Counter[int]()
-    events: SimpleQueue[Any] = SimpleQueue()
-    threads, counted = dict[str, int](), -math.inf
-    workers: list[str] | None = None
-    homes: dict[int, str] = {}
+    workers: list[str]
+    lack: str = "waiting for a worker to join"
+    chosen: bool = False
 
-    def retry(number: int, error: OSError | None) -> None:
-        failures[number] += 1
-        if failures[number] >= ATTEMPTS:
+
+@dataclass
+class _Flight:
+    """A job that is submitted, to its `home` or to any worker. The rest is set once a worker has begun it."""
+
+    future: "Future[Any]"
+    home: str | None
+    worker: str | None = None
+    begun: float = 0.0
+    heard: float = 0.0
+
+
+class Pool[J, R]:
+    """One workload on a cluster. `crew` is asked again and again which workers to use."""
+
+    def __init__(self, roster: Roster, work: Workload[J, R], crew: Callable[[], Crew]) -> None:
+        self._roster, self._work, self._find_crew, self._crew = roster, work, crew, Crew([])
+        self._id, self._task, self._rank = uuid.uuid4().hex, cloudpickle.dumps(work.task), next(_order)
+        self._waiting, self._flights = deque(range(len(work.jobs))), dict[int, _Flight]()
+        self._results, self._partly, self._done = dict[int, R](), dict[int, int](), work.meter.done
+        self._failures, self._moves, self._starts = Counter[int](), Counter[int](), Counter[int]()
+        self._events: SimpleQueue[tuple[int, Any, str]] = SimpleQueue()
+        self._paces, self._longest = deque[float](maxlen=100), 0.0
+        self._heard, self._note = time.monotonic(), ""
+
+    def run(self) -> list[R]:
+        """The result of each job."""
+        roster, meter, reviewed = self._roster, self._work.meter, -math.inf
+        roster.listeners[self._id] = self._events.put
+        try:
+            while self._waiting or self._flights:
+                if time.monotonic() - reviewed > LOOK_SECONDS:
+                    self._review()
+                    reviewed = time.monotonic()
+                self._submit()
+                with suppress(Empty):
+                    position, news, worker = self._events.get(timeout=LOOK_SECONDS)
+                    self._hear(position, news, worker) if worker else self._land(position, news)
+                meter.show(self._done + sum(self._partly.values()), self._note)
+            roster.count(self._work.name, meter)
+        finally:
+            del roster.listeners[self._id]
+            for flight in self._flights.values():
+                flight.future.release()
+        return [self._results[position] for position in range(len(self._work.jobs))]
+
+    def _submit(self) -> None:
+        """Submit a few jobs at a time, so that the scheduler's memory does not grow with the dataset."""
+        present, crew, work = self._roster.present, self._crew, self._work
+        placed = crew.chosen or len(crew.workers) < len(present)
+        most = 2 * len(crew.workers) if placed else 3 * sum(each.threads for each in present.values()) + 2
+        while self._waiting and len(self._flights) < most:
+            position, home = self._waiting.popleft(), None
+            if placed:
+                home = min(crew.workers, key=Counter(each.home for each in self._flights.values()).__getitem__)
+            future = self._roster.client.submit(
+                calls.caller(),
+                "prep.cluster.worker:perform",
+                *(self._task, pickle.dumps(work.jobs[position]), self._roster.topic, self._id, position),
+                key=f"{work.name}-{uuid.uuid4().hex}",
+                workers=home,
+                # In the order in which they were asked for, but first those that only some workers can do.
+                priority=-position - (0 if crew.chosen else (self._rank + 1) << 32),
+            )
+            self._flights[position] = _Flight(future, home)
+            future.add_done_callback(lambda future, position=position: self._events.put((position, future, "")))
+
+    def _hear(self, position: int, done: int | None, worker: str) -> None:
+        """Take a task's report. Its first has no count."""
+        if not (flight := self._flights.get(position)) or flight.home not in (None, worker):
+            return
+        self._heard = flight.heard = time.monotonic()
+        if done is not None:
+            self._partly[position] = max(done, self._partly.get(position, 0))
+            return
+        flight.worker, flight.begun, self._roster.known[worker].task = worker, flight.heard, self._work.name
+        self._starts[position] += 1
+        if self._starts[position] > _MOST_STARTS:
+            raise PrepError(
+                f"A shard of {self._work.name} was begun {_MOST_STARTS} times, and its worker left each time. "
+                "Let workers live longer, as with a longer `walltime`. Finished work is kept."
+            )
+
+    def _land(self, position: int, future: "Future[Any]") -> None:
+        from distributed import KilledWorker
+
+        if not (flight := self._flights.get(position)) or flight.future is not future:
+            return
+        if future.status == "cancelled":
+            raise PrepError(GONE)
+        try:
+            self._results[position] = calls.unwrapped(future.result())
+        except (OSError, KilledWorker) as error:
+            self._retry(position, error if isinstance(error, OSError) else None)
+            return
+        self._flights.pop(position).future.release()
+        self._partly.pop(position, None)
+        self._heard, size = time.monotonic(), self._work.sizes[position]
+        self._done += size
+        if flight.worker:
+            worker = self._roster.known[flight.worker]
+            worker.finished, worker.stuck = worker.finished + 1, False
+            self._longest = max(self._longest, self._heard - flight.begun)
+            self._paces.append((self._heard - flight.begun) / max(size, 1))
+        self._work.on_done(position)
+
+    def _retry(self, position: int, error: OSError | None) -> None:
+        self._flights.pop(position).future.release()
+        self._failures[position] += 1
+        if self._failures[position] >= ATTEMPTS:
             raise error or PrepError("Workers keep dying, perhaps for lack of memory. Try fewer --workers.") from None
-        waiting.append(number)
+        self._waiting.append(position)
 
-    client.subscribe_topic(run, lambda event: events.put(event[1]))
-    try:
-        with bar as show:
-            while waiting or running:
-                if time.monotonic() - counted > 1:
-                    earlier, threads, counted = threads, client.nthreads(), time.monotonic()
-                    if choose and (workers is None or threads.keys() != earlier.keys()):
-                        for future in [future for future, number in running.items() if homes[number] not in threads]:
-                            future.release()  # or it would wait for ever for the worker that left
-                            retry(running.pop(future), None)
-                        workers = choose()
-                # A few at a time, so that the scheduler's memory does not grow with the dataset.
-                room = (3 * sum(threads.values()) + 2 if workers is None else 2 * len(workers)) - len(running)
-                for number in [waiting.popleft() for _ in range(min(room, len(waiting)))]:
-                    arguments = ("prep.cluster.worker:perform", packed, pickle.dumps(jobs[number]), run, number)
-                    key = f"{name}-{uuid.uuid4().hex}"
-                    if workers:
-                        homes[number] = min(workers, key=[homes[other] for other in running.values()].count)
-                    future = client.submit(call, *arguments, key=key, workers=homes.get(number), priority=-number)
-                    running[future] = number
-                    future.add_done_callback(events.put)
-                try:
-                    event = events.get(timeout=1)
-                except Empty:
-                    show(sum(done.values()), bool(threads))
-                    continue
-                if isinstance(event, list | tuple):
-                    done[event[0]] = max(event[1], done.get(event[0], 0))
-                elif event in running:
-                    number = running.pop(event)
-                    try:
-                        results[number], done[number] = _unwrapped(_answer(event)), sizes[number]
-                    except (OSError, KilledWorker) as error:
-                        retry(number, error if isinstance(error, OSError) else None)
-                    finally:
-                        event.release()
-                show(sum(done.values()), True)
-    finally:
-        for future in running:
-            future.release()
-        if client.status == "running":
-            client.unsubscribe_topic(run)
-    return [results[number] for number in range(len(jobs))]
+    def _review(self) -> None:
+        """Look at the workers, and take jobs back from those that have left or frozen."""
+        self._crew, present, now = self._find_crew(), self._roster.look(), time.monotonic()
+        for position, flight in list(self._flights.items()):
+            if flight.home and flight.home not in present:  # or it would wait for ever for that worker
+                self._retry(position, None)
+            elif (worker := present.get(flight.worker or "")) and self._events.empty():
+                self._judge(worker, flight, self._partly.get(position, 0), now)
+        if (frozen := {at: each for at, each in present.items() if not each.responds}) and self._crew.workers:
+            self._relieve(frozen)
+        notes = [f"{each} is {each.trouble}" for each in frozen.values()][:2]
+        if not self._crew.workers:
+            notes.append(self._crew.lack)
+        elif now - self._heard > tasks.SILENT_SECONDS:
+            notes.append(f"no word from its tasks for {duration(now - self._heard)}")
+        self._note = ", ".join(notes)
+        self._roster.count(self._work.name, self._work.meter)
 
+    def _judge(self, worker: Worker, flight: _Flight, done: int, now: float) -> None:
+        """Hold a job's pace against that of the finished ones. A task can hang, on a mount say, in a live worker."""
+        if self._paces:
+            worker.slowness = (now - flight.begun) / (done + 1) / median(self._paces) if now - flight.begun > 2 else 1
+            is_overdue = now - flight.heard > max(tasks.SILENT_SECONDS, _STUCK * self._longest)
+            worker.stuck |= is_overdue and worker.silence < tasks.SILENT_SECONDS / 2
 
-def _answer(future: "Future[Any]") -> Any:
-    if future.status == "cancelled":
-        raise PrepError("The scheduler has gone, or has cancelled the run. Run the same command again to resume.")
-    return future.result()
+    def _relieve(self, frozen: dict[str, Worker]) -> None:
+        """Give their jobs to others. They are left to run, in case they are only slow: the first to finish counts."""
+        held = {key: at for at, keys in self._roster.client.processing().items() if at in frozen for key in keys}
+        moved = [at for at, each in self._flights.items() if each.future.key in held and self._moves[at] < ATTEMPTS]
+        for worker in (frozen[at] for at in {held[self._flights[position].future.key] for position in moved}):
+            news = f"{worker} is {worker.trouble}, so its work goes to another"
+            self._work.meter.progress.board.say(f"{self._work.meter.label}: {news}")
+        for position in reversed(moved):
+            self._flights.pop(position).future.release()
+            self._moves[position] += 1
+            self._waiting.appendleft(position)

@@ -1,125 +1,178 @@
-"""Starts workers as SLURM jobs, through dask-jobqueue, for `--slurm FILE.toml`."""
+"""Workers as SLURM jobs: submitting them, replacing those that end, and giving up on those that keep failing."""
 
-import logging
+import itertools
+import math
 import os
-import shlex
-import shutil
+import re
+import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import psutil
-from msgspec import Meta, Struct, structs
-
-from prep.cluster.local import WORKER_ENVIRONMENT, starting
+from prep.cluster import jobscript, tasks
+from prep.cluster.jobscript import JobFile
+from prep.cluster.roster import Roster, Worker
 from prep.errors import PrepError
-from prep.locations import Location
-from prep.schema.config import Count, Text, read
 
-_Lines = Annotated[str | list[str] | None, Meta(description="text, or a list of texts")]
-
-
-class SlurmFile(Struct, frozen=True):
-    """The keys of the file. The rest of SLURMCluster's arguments would undo the choice of interface, or TLS."""
-
-    interface: Annotated[Text, Meta(description='a network interface, such as "ib0"')]
-    cores: Count
-    memory: Annotated[Text | Count, Meta(description='a size, such as "16GB"')]
-    account: str | int | None = None
-    queue: str | int | None = None
-    walltime: Annotated[str | int | None, Meta(description='minutes, or text such as "04:00:00"')] = None
-    processes: Count | None = None
-    job_cpu: Count | None = None
-    job_mem: str | int | None = None
-    job_name: str = "prep"
-    python: Text | None = None
-    shebang: Text | None = None
-    job_extra_directives: _Lines = None
-    job_directives_skip: _Lines = None
-    job_script_prologue: _Lines = None
-    worker_extra_args: Annotated[str | list[str | int | float] | None, Meta(description="a list of arguments")] = None
-    death_timeout: Annotated[Text | int | float | None, Meta(description="seconds")] = None
-    local_directory: str | None = None
-    log_directory: str | None = None
-    shared_temp_directory: str | None = None
-    worker_interface: Text | None = None
-
-    def __post_init__(self) -> None:
-        if self.interface not in (interfaces := psutil.net_if_addrs()):
-            raise ValueError(f"this machine has no interface {self.interface}. It has {', '.join(interfaces)}.")
+_PAUSES = (0.0, 2.0, 20.0)
+"""Seconds before a job is replaced, by how many have failed in a row. After one more, none is."""
+_SOONEST_QUERY, _LATEST_QUERY = 1.0, 30.0  # seconds between calls of squeue, which burden the controller
+_LOG_LINES = 12
 
 
-def _job_arguments(file: SlurmFile) -> dict[str, Any]:
-    """Gives SLURMCluster's arguments for a job: the file's, and the settings that prep's workers need."""
-    given = {key: value for key, value in structs.asdict(file).items() if value is not None}
-    for key in ("job_extra_directives", "job_directives_skip", "job_script_prologue", "worker_extra_args"):
-        if isinstance(given.get(key), str):  # dask-jobqueue would take each letter for an item
-            given[key] = [given[key]]
-    given["job_script_prologue"] = [
-        f"export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON={shlex.quote(str(WORKER_ENVIRONMENT))}",
-        *(f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")),
-        *given.get("job_script_prologue", []),
-    ]
-    given["worker_extra_args"] = [
-        *("--interface", shlex.quote(given.pop("worker_interface", given.pop("interface")))),
-        *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-        *given.get("worker_extra_args", []),
-    ]
-    return {"processes": file.cores} | given
+def _call(*command: str) -> str:
+    """What one of SLURM's commands prints. Ctrl-C does not reach it, so that no job is half submitted."""
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=120, start_new_session=True
+        )
+    except subprocess.TimeoutExpired as error:
+        raise OSError(error) from None
+    if done.returncode:
+        raise OSError(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
+    return done.stdout
+
+
+@dataclass
+class _Slot:
+    """A place for one job at a time. `name` is that of its workers, and `seen` is when one was last there."""
+
+    id: str = ""
+    name: str = ""
+    state: str = ""
+    seen: float = math.inf
+    failures: int = 0
+    due: float = 0.0
+
+    def has(self, worker: Worker) -> bool:
+        return f"{worker.name}-".startswith(f"{self.name}-")
+
+
+class Jobs:
+    """Keeps `count` jobs of one `kind` going for as long as `tend` is called, and so only while work remains."""
+
+    def __init__(
+        self, kind: str, file: JobFile, count: int, script: Callable[[JobFile, str], str], say: Callable[[str], None]
+    ) -> None:
+        self.kind, self._file, self._script, self._say = kind, file, script, say
+        self._slots, self._numbers, self._lock = [_Slot() for _ in range(count)], itertools.count(1), threading.Lock()
+        self._queried = -math.inf
+        self._accepted, self._failure, self._squeue_error = False, "", ""
+
+    def tend(self, roster: Roster) -> str:
+        """Submit the jobs that are missing. Gives the state of those that have no worker yet, in words."""
+        with self._lock:
+            present, now = list(roster.look().values()), time.monotonic()
+            absent = []
+            for slot in (slot for slot in self._slots if slot.id):
+                if any(map(slot.has, present)):
+                    slot.seen = now
+                else:
+                    absent.append(slot)
+            # Often just after a change, and seldom while jobs wait in the queue.
+            newest = min((now - (slot.due if math.isinf(slot.seen) else slot.seen) for slot in absent), default=0)
+            if absent and now - self._queried > min(max(newest / 4, _SOONEST_QUERY), _LATEST_QUERY):
+                self._queried = now
+                self._query(absent)
+            for slot in absent:
+                # A worker that its nanny starts again is back within seconds.
+                if not slot.state or now - slot.seen > 2 * tasks.SILENT_SECONDS:
+                    self._ended(slot, list(filter(slot.has, list(roster.known.values()))))
+            for slot in (slot for slot in self._slots if not slot.id and now >= slot.due):
+                self._submit(slot)
+            self._accepted = True
+            if all(math.isinf(slot.due) for slot in self._slots):
+                raise PrepError(f"SLURM's {self.kind} jobs keep failing. Finished work is kept. {self._failure}")
+            states = Counter(slot.state for slot in self._slots if slot.id)
+            return self._squeue_error or ", ".join(f"{count} {state}" for state, count in states.items())
+
+    def _query(self, slots: list[_Slot]) -> None:
+        try:
+            listed = _call("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i %T %r")
+        except OSError as error:
+            self._squeue_error = f"squeue fails ({error})"
+            return
+        found = {id: rest for id, *rest in (line.split(maxsplit=2) for line in listed.splitlines() if line.strip())}
+        self._squeue_error = ""
+        for slot in slots:
+            state, reason = [*found.get(slot.id, ["COMPLETING"]), "None", "None"][:2]
+            slot.state = "" if state == "COMPLETING" else state.lower() + f" ({reason})" * (reason != "None")
+
+    def _submit(self, slot: _Slot) -> None:
+        name = f"{self.kind.lower()}-job{next(self._numbers)}"
+        try:
+            os.makedirs(os.path.dirname(self._file.log("")), exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", suffix=".sh") as script:
+                print(self._script(self._file, name), file=script, flush=True)
+                answer = _call("sbatch", script.name)
+            if not (match := re.search(r"^(?:Submitted batch job )?(\d+)\b", answer, re.M)):
+                raise OSError(f"it gave no job's number, but {answer!r}")
+        except OSError as error:
+            if not self._accepted:
+                raise PrepError(f"sbatch refuses the {self.kind} jobs of --slurm: {error}") from None
+            self._failed(slot, f"sbatch refused the last one: {error}")
+            return
+        slot.id, slot.name, slot.state, slot.seen, slot.due = match[1], name, "submitted", math.inf, time.monotonic()
+
+    def _ended(self, slot: _Slot, workers: list[Worker]) -> None:
+        """Free the slot. The job has failed unless it finished a task, or joined and was given none."""
+        id, log = slot.id, self._file.log(slot.id)
+        self._cancel([slot] if slot.state else [])
+        slot.id = ""
+        if any(each.finished for each in workers) or (workers and not any(each.task for each in workers)):
+            slot.failures = 0
+            self._say(f"SLURM job {id} has ended, and another takes its place.")
+            return
+        how = "before it finished a shard" if workers else "before its workers joined"
+        try:
+            with open(log, errors="replace") as lines:
+                tail = f"{log} ends with:\n" + "".join(f"  {line}" for line in deque(lines, _LOG_LINES)).rstrip()
+        except OSError as error:
+            tail = f"Its log {log} cannot be read: {error.strerror}."
+        self._say(f"SLURM job {id} ended {how}.")
+        self._failed(slot, f"The last one, {id}, ended {how}. {tail}")
+
+    def _failed(self, slot: _Slot, why: str) -> None:
+        slot.failures, self._failure = slot.failures + 1, why
+        slot.due = time.monotonic() + (*_PAUSES, math.inf)[slot.failures]
+        if math.isinf(slot.due) and not all(math.isinf(each.due) for each in self._slots):
+            self._say(f"{slot.failures} jobs in a row have failed, so the run goes on with one fewer. {why}")
+
+    def _cancel(self, slots: Sequence[_Slot]) -> None:
+        if slots:
+            with suppress(OSError):  # a job that is left finds no scheduler, and ends by itself
+                _call("scancel", *(slot.id for slot in slots))
+
+    def release(self) -> None:
+        """Cancel the jobs, until `tend` is called again."""
+        with self._lock:
+            self._cancel([slot for slot in self._slots if slot.id])
+            for slot in self._slots:
+                slot.id = ""
+
+    def owns(self, worker: Worker) -> bool:
+        return any(slot.id and slot.has(worker) for slot in self._slots)
 
 
 @contextmanager
-def slurm_cluster(path: Location, workers: int | None, dashboard: str) -> Iterator[Any]:
-    """Starts a scheduler here and submits the jobs. Leaving the context cancels them."""
-    import dask.config
-    from distributed.deploy.spec import ProcessInterface
-    from distributed.utils import get_ip_interface
+def credentials(file: JobFile) -> Iterator[tuple[Any, list[str]]]:
+    """Temporary TLS certificates for the scheduler, and the arguments by which workers find them in a shared folder."""
+    from distributed import Security
 
-    file = read(path, SlurmFile, "--slurm")
-    try:
-        import cryptography  # noqa: F401
-        from dask_jobqueue.slurm import SLURMCluster, SLURMJob
-    except ImportError:
-        raise PrepError('--slurm needs the extra `slurm`. Install it with: pip install "depth-prep[slurm]"') from None
-    if not shutil.which("sbatch"):
-        raise PrepError("--slurm needs the command sbatch. Run prep on a node of the cluster.")
-    refusals: list[Exception] = []
-
-    class Job(SLURMJob):  # type: ignore[misc]
-        async def start(self) -> None:
-            """Submits the job and keeps any refusal by sbatch. Dask would only log it, and then wait for ever."""
-            try:
-                await super().start()
-            except (RuntimeError, ValueError) as error:
-                refusals.append(error)
-                await ProcessInterface.start(self)
-
-        async def close(self) -> None:
-            await super().close()
-            await ProcessInterface.close(self)
-
-    async def submitted() -> None:
-        await cluster
-
+    security, shared = Security.temporary(), jobscript.folder(file.shared_temp_directory)
     with ExitStack() as stack:
-        # Dask would make the link from the scheduler's address, where the dashboard does not listen.
-        host = dashboard.rpartition(":")[0]
-        stack.enter_context(dask.config.set({"distributed.dashboard.link": f"{{scheme}}://{host}:{{port}}/status"}))
         try:
-            scheduler = {"host": get_ip_interface(file.interface), "dashboard_address": dashboard}
-            arguments = _job_arguments(file) | {"scheduler_options": scheduler, "silence_logs": logging.CRITICAL}
-            # dask-jobqueue leaves the workers' private key to the garbage collector, which may never come.
-            shared = os.path.expanduser(os.path.expandvars(file.shared_temp_directory or os.getcwd()))
             keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".prep-keys-", dir=shared))
-            arguments["shared_temp_directory"] = keys
-            with starting():
-                cluster = SLURMCluster(**arguments, job_cls=Job, security=True)
-                stack.enter_context(cluster)
-            cluster.scale(workers)
-            cluster.sync(submitted)
-            if refusals:
-                raise refusals[0]
-        except (OSError, RuntimeError, ValueError, TypeError) as error:
-            raise PrepError(f"Cannot start workers from --slurm {path}: {error}") from None
-        yield cluster
+        except OSError as error:
+            raise PrepError(f"Cannot write to {shared}: {error.strerror}. Set `shared_temp_directory`.") from None
+        arguments = ["--protocol", "tls"]
+        for name in ("ca_file", "cert", "key"):
+            (path := Path(keys, name)).write_text(security.get_tls_config_for_role("worker")[name])
+            arguments += [f"--tls-{name.replace('_', '-')}", str(path)]
+        yield security, arguments

@@ -32,21 +32,29 @@ def check_visible(places: Sequence[str]) -> None:
             )
 
 
-def perform(task: bytes, job: bytes, topic: str, number: int) -> Any:
+def perform(task: bytes, job: bytes, topic: str, listener: str, position: int) -> Any:
+    """Run a task, and report on the `topic`: at its start, as it goes, and at its end."""
     cv2.setNumThreads(1)
     isolate_connections()
     worker, reported = get_worker(), time.monotonic()
 
+    def tell(done: int | None) -> None:
+        worker.log_event(topic, (listener, position, done, worker.address, str(worker.name)))
+
     def report(done: int) -> None:
         nonlocal reported
         if time.monotonic() - reported > 0.4:
-            worker.log_event(topic, (number, done))
+            tell(done)
             reported = time.monotonic()
 
-    result = pickle.loads(task)(pickle.loads(job), report)
-    if isinstance(result, Behind):
-        secede()  # which gives this task's place to the next
-        result = result.finish()
+    tell(None)
+    try:
+        result = pickle.loads(task)(pickle.loads(job), report)
+        if isinstance(result, Behind):
+            secede()  # which gives this task's place to the next
+            result = result.finish()
+    finally:
+        tell(0)  # by which a worker that was taken for stuck is known to be free
     if not isinstance(result, Timings):
         return result
     for label, seconds in result._asdict().items():

@@ -35,10 +35,6 @@ def _columns(reports: Iterable[Report], metrics: Sequence[str] | None) -> list[s
     return [name for name in dict.fromkeys(metrics or METRICS) if name in held]
 
 
-def _one_line(text: str) -> str:
-    return units.printable(text).replace("\n", " ")
-
-
 def _sentences(described: Mapping[str, str], headings: Sequence[str]) -> str:
     return " ".join(f"{name.capitalize()}: {described[name]}." for name in headings if name in described)
 
@@ -58,24 +54,24 @@ def _footnotes(reports: Reports) -> Iterator[str]:
             for sentence in sentences:
                 said.setdefault(sentence, []).append(model)
         for sentence, models in said.items():
-            yield _one_line(f"({', '.join([store, *models * (len(models) < len(own))])}) {sentence}")
+            yield units.one_line(f"({', '.join([store, *models * (len(models) < len(own))])}) {sentence}")
 
 
 def _text(reports: Reports, metrics: Sequence[str] | None) -> str:
     columns = _columns(reports.values(), metrics)
     rows = [["store", "model", "alignment", "images", *(METRICS[name].heading for name in columns)]]
     for (store, model), report in reports.items():
-        labels = [_one_line(store), _one_line(model) + " *" * bool(report.departures), wording.alignment(report.scorer)]
+        labels = [
+            units.one_line(store),
+            units.one_line(model) + " *" * bool(report.departures),
+            wording.alignment(report.scorer),
+        ]
         means = (shown(name, report.means[name]) if name in report.means else "-" for name in columns)
         rows.append([*labels, f"{report.images:,}", *means])
         for end, label in enumerate(("from", "to") if report.intervals else ()):
             ends = (shown(name, report.intervals[name][end]) if name in report.intervals else "" for name in columns)
             rows.append(["", "", "", label, *ends])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join([*map(str.ljust, row[:3], widths), *map(str.rjust, row[3:], widths[3:])]).rstrip() for row in rows
-    )
-    return "\n".join([*lines, "", _legend(reports, "*"), *_footnotes(reports)])
+    return "\n".join([*units.table(rows, 3), "", _legend(reports, "*"), *_footnotes(reports)])
 
 
 def _legend(reports: Reports, mark: str) -> str:
@@ -92,7 +88,9 @@ def _as_csv(heads: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     writer = csv.DictWriter(out := io.StringIO(), heads, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for row in rows:
-        texts = {name: re.sub(r"^(?=\s*[=+\-@])", "'", _one_line(v)) for name, v in row.items() if isinstance(v, str)}
+        texts = {
+            name: re.sub(r"^(?=\s*[=+\-@])", "'", units.one_line(v)) for name, v in row.items() if isinstance(v, str)
+        }
         writer.writerow({**row, **texts})
     return out.getvalue()
 
@@ -155,24 +153,23 @@ def _as_in_papers(
 
 
 def _markdown(reports: Reports, metrics: Sequence[str] | None) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.)", r"\\\1", _one_line(text))
-
     def show(cell: Cell) -> str:
         interval = f" ({' to '.join(cell.ends)})" if cell.ends else ""
         return (f"**{cell.mean}**" if cell.is_best else cell.mean) + "†" * cell.departs + interval
 
     groups, rows = _as_in_papers(reports, metrics, show)
-    heads = [escaped(f"{store} {METRICS[name].heading}") for store, columns in groups.items() for name in columns]
+    heads = [
+        units.markdown(f"{store} {METRICS[name].heading}") for store, columns in groups.items() for name in columns
+    ]
     table = [["model", "alignment", *heads], ["---"] * 2 + ["---:"] * len(heads)]
-    table += ([escaped(model), alignment, *cells] for model, alignment, cells in rows)
-    notes = (f"- {escaped(note)}" for note in _footnotes(reports))
+    table += ([units.markdown(model), alignment, *cells] for model, alignment, cells in rows)
+    notes = (f"- {units.markdown(note)}" for note in _footnotes(reports))
     return "\n".join([*(f"| {' | '.join(row)} |" for row in table), "", _legend(reports, "†"), "", *notes])
 
 
 def _latex(reports: Reports, metrics: Sequence[str] | None) -> str:
     def escaped(text: str) -> str:
-        return "".join(_LATEX.get(char, char) for char in _one_line(text))
+        return "".join(_LATEX.get(char, char) for char in units.one_line(text))
 
     def heading(name: str) -> str:
         words = re.sub(r"^d(\d)", r"$\\delta_\1$", escaped(METRICS[name].heading))

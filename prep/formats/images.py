@@ -63,6 +63,14 @@ def orientation(data: bytes) -> int:
     return tag if isinstance(tag, int) else 1
 
 
+def plain_suffix(data: bytes) -> str | None:
+    """The suffix for a JPEG that every reader shows as `rgb` does: in three colours, and not turned by its EXIF tag."""
+    with contextlib.suppress(Damaged):
+        if data.startswith(_JPEG) and _opened(data).mode == "RGB" and orientation(data) == 1:
+            return "jpg"
+    return None
+
+
 def unconverted(data: bytes) -> Array:
     """A PNG's channels as they are."""
     if not data.startswith(_PNG):

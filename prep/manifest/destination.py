@@ -8,7 +8,7 @@ from typing import Any
 
 from prep import units
 from prep.errors import PrepError
-from prep.locations import Location, absolute, default_manifest, default_store, is_url
+from prep.locations import Location, absolute, default_manifest, default_store, is_url, real
 from prep.manifest import record
 from prep.manifest.record import Manifest
 from prep.schema import manifest as schema
@@ -19,10 +19,6 @@ from prep.store.folder import Folder, LocalFolder
 
 def _hashed(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
-
-
-def _real(store: str) -> str:
-    return store if is_url(store) else os.path.realpath(store)
 
 
 def _homes(store: str, path: Path) -> list[str]:
@@ -36,7 +32,7 @@ def _homes(store: str, path: Path) -> list[str]:
 
 
 def _is_other_store(place: str, store: str) -> bool:
-    return _real(place) != _real(store) and Folder.at(place).exists(metadata.ROOT)
+    return real(place) != real(store) and Folder.at(place).exists(metadata.ROOT)
 
 
 def _memo(store: str) -> dict[str, Any]:
@@ -57,7 +53,7 @@ def _claim(store: str, path: Path, owner: str | None) -> str | None:
     places = [
         os.path.normpath(os.path.join(spelt(path.parent), earlier)) for spelt in (os.path.abspath, os.path.realpath)
     ]
-    if _real(store) in map(_real, places):
+    if real(store) in map(real, places):
         return earlier
     return None if any(_is_other_store(place, store) for place in places) else homes[0]
 
@@ -87,9 +83,9 @@ def locate(chosen: Location | None, store: str) -> Path:
 def _remembered(store: str) -> Path | None:
     if not (remembered := _memo(store))["paths"]:
         return None
-    bases = "" if is_url(store) else _real(store), ""
+    bases = "" if is_url(store) else real(store), ""
     paths = [Path(os.path.abspath(os.path.join(*parts))) for parts in zip(bases, remembered["paths"], strict=True)]
-    unmoved = remembered["store"] == _hashed(_real(store))
+    unmoved = remembered["store"] == _hashed(real(store))
     if not (unmoved and paths[0].exists()):
         # A deleted file is written again, but not in a folder that was renamed, or that only another machine has.
         deleted = paths[:1] if unmoved and paths[0].parent.is_dir() else []
@@ -97,7 +93,8 @@ def _remembered(store: str) -> Path | None:
     return next((path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths), None)
 
 
-def _settings(header: Header) -> dict[str, Any]:
+def settings(header: Header) -> dict[str, Any]:
+    """What the user has asked for, by the names of the options."""
     origin = header.splits_from.partition(",")[0]
     given = header.options | {"limit": header.limit, "splits": origin if origin.startswith("--splits") else None}
     return {"recipe": header.recipe.name} | {units.flag(name): v for name, v in given.items() if v is not None}
@@ -117,19 +114,23 @@ class Destination:
             raise PrepError(f"--manifest {path} is a folder. Give the name of a .json file.")
         if path.exists() and (data := record.read_file(path)) and b'"source_digest"' not in data:
             raise PrepError(f"{path} is not a manifest, and will not be replaced. Give --manifest another name.")
-        parent = next(folder for folder in path.absolute().parents if folder.exists())
-        if not parent.is_dir() or not os.access(parent, os.W_OK):
-            raise PrepError(f"Cannot write the manifest {path}: {parent} is not a writable folder. See --manifest.")
+        self._check_usable()
         # A store of release 0.1.0 names no manifest. Only one of that release shows that this is its project's folder.
         new, old_file = not Folder.at(store).exists(inventory.NAME), path.exists() and not record.owner_of(path)
         self._certain = bool(chosen or new or old_file or _memo(store)["paths"])
+
+    def _check_usable(self) -> None:
+        path = self.path
+        parent = next(folder for folder in path.absolute().parents if folder.exists())
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise PrepError(f"Cannot write the manifest {path}: {parent} is not a writable folder. See --manifest.")
 
     def _is_unclaimed(self, summary: Summary, owner: str | None) -> bool:
         """Whether a manifest names no owner, as those of release 0.1.0 do, and is not that of the default store."""
         if owner:
             return False
         usual = absolute(default_store(self.path.stem))
-        if _real(str(default_manifest(usual))) != _real(str(self.path)) or not _is_other_store(usual, self._store):
+        if real(str(default_manifest(usual))) != real(str(self.path)) or not _is_other_store(usual, self._store):
             return True
         return getattr(metadata.read_attributes(Folder.at(usual)), "digest", None) != summary.digest
 
@@ -138,7 +139,7 @@ class Destination:
         old = _summary_at(self.path)
         if not old or not old.excluded or old.recipe.name != header.recipe.name:
             return ()
-        ours = _settings(old) == _settings(header) or _claim(self._store, self.path, record.owner_of(self.path))
+        ours = settings(old) == settings(header) or _claim(self._store, self.path, record.owner_of(self.path))
         return old.excluded if ours else ()
 
     def check(self, before: Manifest | None, expected: Header, planned: int | None = None) -> None:
@@ -156,10 +157,10 @@ class Destination:
                 raise self._refusal("another store")
             return
         unclaimed = self._is_unclaimed(old, owner)
-        was, now = _settings(old), _settings(expected)
+        was, now = settings(old), settings(expected)
         if (
             before
-            and _settings(before.summary) == was
+            and settings(before.summary) == was
             and (owned or (unclaimed and before.summary.digest == old.digest))
         ):
             return
@@ -180,6 +181,10 @@ class Destination:
             return
         raise self._refusal(what)
 
+    def check_result(self, before: Manifest | None, after: Manifest) -> None:
+        """As `check`, for the store that is about to be published."""
+        self.check(before, after.summary)
+
     def _refusal(self, what: str) -> PrepError:
         return PrepError(
             f"{self.path} describes {what}. Give --manifest another file for {self._store}, or --overwrite to replace "
@@ -197,9 +202,12 @@ class Destination:
             folder = LocalFolder(str(self.path.parent.absolute()))
             for name, data in manifest.files(self.path.name, _hashed(home)).items():
                 folder.write(name, data)
+        self._remember(store, home)
+
+    def _remember(self, store: Folder | None, home: str | None) -> None:
         if store:
             # From the store, and from the current folder, for when only one of the two moves with the manifest.
             path = os.path.join(os.path.realpath(self.path.parent), self.path.name)
-            paths = [path if is_url(self._store) else os.path.relpath(path, _real(self._store)), os.path.relpath(path)]
-            place, home = _hashed(_real(self._store)), home or _memo(self._store)["home"]
+            paths = [path if is_url(self._store) else os.path.relpath(path, real(self._store)), os.path.relpath(path)]
+            place, home = _hashed(real(self._store)), home or _memo(self._store)["home"]
             memo.write(store, memo.MANIFEST, {"paths": paths * self._certain, "store": place, "home": home})

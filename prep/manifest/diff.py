@@ -1,19 +1,14 @@
 """What differs between two manifests, and why."""
 
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.errors import DamagedStore, PrepError
 from prep.fields import DEPTH_MASK, Array
-from prep.locations import Location, absolute
-from prep.manifest import destination
 from prep.manifest.record import Manifest
 from prep.schema.manifest import Summary
 from prep.schema.records import to_json
@@ -39,7 +34,8 @@ class Group:
 class Difference:
     """What differs between two manifests. The mappings hold (before, after) for the keys that differ.
 
-    `derived` has such a mapping for each derived field. `by_sample` is false if a table was missing.
+    `derived` has such a mapping for each derived field. `by_sample` is false if a table was missing. `metric` says
+    whether distances are in metres.
     """
 
     recipe: dict[str, Any]
@@ -48,6 +44,7 @@ class Difference:
     derived: dict[str, dict[str, Any]]
     statistics: dict[str, Any]
     totals: dict[str, Any]
+    metric: bool = True
     by_sample: bool = False
     added: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
     removed: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
@@ -80,7 +77,7 @@ class Difference:
         return {"different": bool(self), "by_sample": self.by_sample} | {k: v for k, v in record.items() if v}
 
 
-def _unequal(a: Mapping[str, Any] | None, b: Mapping[str, Any] | None) -> dict[str, Any]:
+def unequal(a: Mapping[str, Any] | None, b: Mapping[str, Any] | None) -> dict[str, Any]:
     a, b = a or {}, b or {}
     return {key: (a.get(key), b.get(key)) for key in sorted({*a, *b}) if a.get(key) != b.get(key)}
 
@@ -113,12 +110,13 @@ def compare(before: Manifest, after: Manifest) -> Difference:
     a, b = before.summary, after.summary
     keys = sorted({*a.derived, *b.derived} - {DEPTH_MASK.name})
     heads = (
-        _unequal(to_json(a.recipe), to_json(b.recipe)),
-        _unequal(_settings(a), _settings(b)),
-        _unequal(a.masks, b.masks),
-        {key: changes for key in keys if (changes := _unequal(_pass_settings(a, key), _pass_settings(b, key)))},
-        _unequal(to_json(a.depth_statistics), to_json(b.depth_statistics)),
-        _unequal(_totals(a), _totals(b)),
+        unequal(to_json(a.recipe), to_json(b.recipe)),
+        unequal(_settings(a), _settings(b)),
+        unequal(a.masks, b.masks),
+        {key: changes for key in keys if (changes := unequal(_pass_settings(a, key), _pass_settings(b, key)))},
+        unequal(to_json(a.depth_statistics), to_json(b.depth_statistics)),
+        unequal(_totals(a), _totals(b)),
+        all(each.depth.unit == "metres" for each in (a, b) if each.depth),
     )
     if before.table is None or after.table is None:
         return Difference(*heads)
@@ -186,30 +184,3 @@ def _grouped(ids: pa.Array, fields: dict[str, Array], causes: dict[str, Array]) 
         named = ([name for name, flag in kind.items() if flag[one]] for kind in (fields, causes))
         groups.append(Group(next(named), next(named), ids.filter(members)))
     return sorted(groups, key=lambda group: -len(group.ids))
-
-
-def _committed(path: Path) -> Manifest:
-    def read(name: str) -> bytes:
-        command = ["git", "cat-file", "--filters", f"HEAD:./{name}"]
-        try:
-            return subprocess.run(command, cwd=path.parent, capture_output=True, check=True).stdout
-        except FileNotFoundError:
-            raise PrepError(f"Cannot look for {path} in git: its folder, or git itself, is missing.") from None
-        except subprocess.CalledProcessError:
-            raise FileNotFoundError(name) from None
-
-    try:
-        return Manifest.parse(read, path.name, compared_columns)
-    except FileNotFoundError:
-        raise PrepError(f"{path} is not in git's HEAD. Commit it, or give two manifests or stores.") from None
-
-
-def diff(a: Location, b: Location | None = None) -> Difference:
-    """Compare two manifests or stores, or one with the version of its manifest in git's HEAD."""
-    try:
-        first = Manifest.load(a, compared_columns)
-        if b is not None:
-            return compare(first, Manifest.load(b, compared_columns))
-        return compare(_committed(Path(a) if Path(a).is_file() else destination.locate(None, absolute(a))), first)
-    except DamagedStore as error:  # whose exit status would read as "they differ"
-        raise PrepError(str(error)) from None

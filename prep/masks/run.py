@@ -58,6 +58,30 @@ class TerrainMasks(Pass):
         return vars(mask) | {"terrain_pixels": np.count_nonzero(mask.terrain)}
 
 
+def masks_pass(
+    place: str,
+    weights: Location | None = None,
+    class_names: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    threshold: float = Settings.threshold,
+    margin: int = Settings.margin,
+) -> Pass:
+    """The pass that masks this store, with its weights loaded."""
+    if missing := missing_libraries("prep masks"):
+        raise PrepError(missing)
+    attributes = finished(place)[1]
+    if not {"depth", "rgb"} <= set(map(fields.decoded_name, attributes.fields)):
+        raise PrepError(f"{place} has no photos with depth, so there is nothing to mask.")
+    if classes is None and not attributes.mask_classes:
+        raise PrepError(
+            f"The depth of {attributes.recipe.name} is not rendered from an elevation model, and needs no masks. "
+            "To make some anyway, give --classes."
+        )
+    settings = Settings(attributes.mask_classes if classes is None else classes, threshold, margin)  # type: ignore[arg-type]
+    model = fetch(None if weights is None else str(weights), class_names)
+    return TerrainMasks(model, model.resolve(settings, chosen=classes is not None))
+
+
 def add_masks(
     store: Location,
     *,
@@ -69,16 +93,5 @@ def add_masks(
     **options: Any,
 ) -> Result:
     """Add terrain masks to a store, as `prep masks` does. It takes the keywords of `prep.derive` too, such as `gpu`."""
-    if missing := missing_libraries("prep masks"):
-        raise PrepError(missing)
-    attributes = finished(place := registry.store_of(store))[1]
-    if not {"depth", "rgb"} <= set(map(fields.decoded_name, attributes.fields)):
-        raise PrepError(f"{place} has no photos with depth, so there is nothing to mask.")
-    if classes is None and not attributes.mask_classes:
-        raise PrepError(
-            f"The depth of {attributes.recipe.name} is not rendered from an elevation model, and needs no masks. "
-            "To make some anyway, give --classes."
-        )
-    settings = Settings(attributes.mask_classes if classes is None else classes, threshold, margin)  # type: ignore[arg-type]
-    model = fetch(None if weights is None else str(weights), class_names)
-    return derive(place, TerrainMasks(model, model.resolve(settings, chosen=classes is not None)), **options)
+    place = registry.store_of(store)
+    return derive(place, masks_pass(place, weights, class_names, classes, threshold, margin), **options)

@@ -26,8 +26,9 @@ from prep.checking.selection import Selection, one_thread_each
 from prep.cluster import executors
 from prep.cluster.clients import ClusterOptions
 from prep.cluster.executors import Executor
-from prep.cluster.progress import Progress, Report, following
+from prep.cluster.progress import Progress, Report
 from prep.cluster.stopping import stoppable
+from prep.cluster.tasks import Workload
 from prep.errors import BadSample, DamagedStore, PrepError
 from prep.fields import Sample
 from prep.locations import Location
@@ -115,11 +116,11 @@ class _Examination:
         task, job = MeasureSamples(self.store.location, self.store.attributes.checksum), min(_JOB, self.affordable)
         (workers := executor()).check_visible([self.store.folder.location])
         done, size = 0, 16 * job
-        with progress.bar(os.path.basename(self.place), len(waiting)) as show:
+        with progress.meter(os.path.basename(self.place), len(waiting)) as meter:
             while done < len(waiting):
                 some, start = waiting.slice(done, size).to_pydict(), time.monotonic()
                 jobs = list(itertools.batched(zip(*some.values(), strict=True), job))
-                self._add(workers.map("check", task, jobs, list(map(len, jobs)), following(show, done)))
+                self._add(workers.map(Workload("check", task, jobs, list(map(len, jobs)), meter)))
                 self.save()
                 done, size = done + size, size * (2 if time.monotonic() - start < _ROUND_SECONDS else 1)
 
@@ -154,7 +155,7 @@ def check(
 
     `all` scores every sample. `suspects` is a file for the ids of the first store's suspects.
     """
-    options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress(quiet)
+    options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress.new(quiet)
     if not stores:
         raise PrepError("Give one store or more.")
     if suspects is not None:
@@ -168,7 +169,7 @@ def check(
             for each in examinations:
                 each.judge(threads)
         tasks = max(each.unmeasured().to_numpy().sum() for each in examinations) // _FEWEST + 1
-        executor = cache(lambda: stack.enter_context(executors.start(options, progress.say, 1e9, int(tasks))))
+        executor = cache(lambda: stack.enter_context(executors.start(options, progress, 1e9, int(tasks))))
         for each in examinations if all else ():
             each.measure_all(executor, progress)
     tables = {each.place: each.kept.beside(each.samples) for each in examinations}

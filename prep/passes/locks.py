@@ -8,8 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-import filelock
-
+from prep import locking
 from prep.errors import PrepError
 from prep.store.folder import Folder, RemoteFolder
 from prep.store.metadata import RECORDS
@@ -18,16 +17,16 @@ _LEASE = re.compile(rf"{RECORDS}/lease(-\d+)?")
 _BEAT_SECONDS, _BEATS_MISSED = 2.0, 4
 
 
-def _busy(store: str) -> PrepError:
-    return PrepError(f"Another prep is working on {store}. Wait for it, or stop it.")
+def _busy(store: str, more: object = "") -> PrepError:
+    return PrepError(f"Another prep is working on {store}. Wait for it, or stop it.{more}")
 
 
 def file_lock(store: str) -> AbstractContextManager[object]:
-    """Take the lock until the context is left. The system releases it when its process dies."""
+    """Take the lock until the context is left, or its process dies."""
     try:
-        return filelock.FileLock(store + ".prep-lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise _busy(store) from None
+        return locking.exclusive(store + ".prep-lock")
+    except locking.Taken as remedy:
+        raise _busy(store, remedy) from None
 
 
 def is_lease(name: str) -> bool:

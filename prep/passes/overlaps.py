@@ -89,12 +89,18 @@ class Overlaps(Pass):
         return [self._partners(sample["id"]) for sample in samples]
 
 
-def add_overlaps(store: Location, **options: Any) -> Result:
-    """Find the views that overlap, for `Pairs`, as `prep overlaps` does. It takes the keywords of `prep.derive`."""
-    opened = Store(registry.store_of(store))
+def overlaps_pass(place: str) -> Pass:
+    """The pass for this store as it is now."""
+    opened = Store(place)
     if not opened.depth or not opened.positions(having=_NEEDED).size:
         raise PrepError(f"{opened.location} has no sample with depth, intrinsics and a pose, so it has no overlaps.")
-    return derive(opened.location, Overlaps(opened.location, _content(opened)), **options)
+    return Overlaps(opened.location, _content(opened))
+
+
+def add_overlaps(store: Location, **options: Any) -> Result:
+    """Find the views that overlap, for `Pairs`, as `prep overlaps` does. It takes the keywords of `prep.derive`."""
+    place = registry.store_of(store)
+    return derive(place, overlaps_pass(place), **options)
 
 
 def of(store: Store) -> tuple[Array, Array, Array]:

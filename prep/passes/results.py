@@ -12,7 +12,7 @@ from prep.manifest.diff import Difference
 from prep.manifest.record import Manifest
 from prep.manifest.verify import Problem
 from prep.schema import summary
-from prep.schema.manifest import Reason, total
+from prep.schema.manifest import Reason, Summary, total
 
 _MOST_LISTED, _MOST_UNREAD = 50, 20
 
@@ -108,6 +108,19 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Outlook:
+    """What a rerun would do to a store of so many `samples`, which has the summary `before` if it exists.
+
+    `cost` is that of the samples that it would convert, if any.
+    """
+
+    samples: int
+    before: Summary | None
+    is_current: bool
+    cost: Estimate | None
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The outcome of `prep verify`: `damage` and the `bytes` checked by store, and the `leaks` among them all."""
 
@@ -132,8 +145,11 @@ class Verdict:
             lines.append(
                 "To repair a store, repeat its `prep run` with --overwrite, which redoes only what is damaged."
             )
-        lines += [f"Splits: {len(self.leaks):,} leak(s)" if self.leaks else "Splits: no leak", *_problems(self.leaks)]
-        return units.printable("\n".join(lines))
+        return units.printable("\n".join(lines + leak_lines(self.leaks)))
+
+
+def leak_lines(leaks: list[Problem]) -> list[str]:
+    return [f"Splits: {len(leaks):,} leak(s)" if leaks else "Splits: no leak", *_problems(leaks)]
 
 
 def _problems(problems: list[Problem]) -> list[str]:

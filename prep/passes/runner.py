@@ -1,23 +1,25 @@
 """The runner of every pass that changes a store. It locks, resumes, runs tasks, and publishes what they made."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.cluster import executors
-from prep.cluster.clients import ClusterOptions
+from prep.cluster.clients import Cluster, ClusterOptions
 from prep.cluster.executors import Executor
-from prep.cluster.progress import Progress, Report, watched
+from prep.cluster.progress import Progress
 from prep.cluster.stopping import stoppable
-from prep.cluster.tasks import Task
+from prep.cluster.tasks import Task, Workload
 from prep.errors import DamagedStore, PrepError, refuse
 from prep.locations import Location
 from prep.manifest.destination import Destination
 from prep.manifest.diff import compare
+from prep.manifest.lock import Lock
 from prep.manifest.record import Manifest
 from prep.passes.assembly import Assembly
 from prep.passes.receipts import Receipts
@@ -31,6 +33,18 @@ from prep.store.fence import Fenced
 from prep.store.folder import Fingerprint
 from prep.store.reader import finished
 from prep.store.receipt import Receipt
+from prep.store.tables import column, with_status
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Where a pass runs and reports, and what it may replace. A `locked` manifest is held to, and never written."""
+
+    cluster: ClusterOptions | Cluster
+    progress: Progress
+    manifest: Location | None = None
+    overwrite: bool = False
+    locked: bool = False
 
 
 class Runner:
@@ -40,12 +54,10 @@ class Runner:
     and receipts, or None if there is no store yet. The staging folder and the executor start only if they are needed.
     """
 
-    def __init__(
-        self, place: str, suffix: str, manifest: Location | None, overwrite: bool, cluster: ClusterOptions, quiet: bool
-    ) -> None:
-        self._start, self.place, self.overwrite = time.perf_counter(), place, overwrite
-        self.cluster, self.progress = cluster, Progress(quiet)
-        self._destination = partial(Destination, manifest, place, overwrite)
+    def __init__(self, place: str, suffix: str, terms: Terms) -> None:
+        self._start, self.place, self.overwrite = time.perf_counter(), place, terms.overwrite
+        self._terms, self.progress = terms, terms.progress
+        self._destination = partial(Lock if terms.locked else Destination, terms.manifest, place, terms.overwrite)
         self.workspace, self.destination, self.recovered = Workspace(place, suffix), self._destination(), False
         self.attributes: Attributes | None = None
         self.before: Manifest | None = None
@@ -64,22 +76,27 @@ class Runner:
             with workspace.locked() as self.recovered, self._running:
                 if self.recovered:  # only now is the store back that knows its manifest
                     self.destination = self._destination()
-                try:
-                    self.attributes = workspace.attributes()
-                    if self.attributes:
-                        self.listed = inventory.read(workspace.store)
-                        self.before = Manifest.in_store(workspace.store)
-                except DamagedStore as error:
-                    remedy = "repair the store" if self.attributes else "build it anew, without its derived fields"
-                    if not converting:
-                        raise
-                    if not self.overwrite or not workspace.local:
-                        raise PrepError(f"{error} Give --overwrite to {remedy}.") from None
-                if self.attributes:
-                    self.finished = Receipts(workspace.store, self.attributes)
-                else:
-                    workspace.check_replaceable(None)
+                self.load(converting)
                 yield
+
+    def load(self, converting: bool) -> None:
+        """Read the state of the store. Outside of `locked`, that is only good for a dry run."""
+        workspace = self.workspace
+        try:
+            self.attributes = workspace.attributes()
+            if self.attributes:
+                self.listed = inventory.read(workspace.store)
+                self.before = Manifest.in_store(workspace.store)
+        except DamagedStore as error:
+            remedy = "repair the store" if self.attributes else "build it anew, without its derived fields"
+            if not converting:
+                raise
+            if not self.overwrite or not workspace.local:
+                raise PrepError(f"{error} Give --overwrite to {remedy}.") from None
+        if self.attributes:
+            self.finished = Receipts(workspace.store, self.attributes)
+        else:
+            workspace.check_replaceable(None)
 
     def whole_store(self, redone: str | None = None) -> tuple[Attributes, Header, list[Receipt]]:
         """The finished store's attributes, header and converted shards. Only the `redone` field may be damaged."""
@@ -91,11 +108,21 @@ class Runner:
         header = self.with_exclusions(Header.taking(self.before.summary))
         return self.attributes, header, list(self.finished.converted.values())
 
-    def with_exclusions(self, header: Header) -> Header:
-        """The header with the names that the store excludes, and those that its manifest file does, as after a pull."""
+    def with_exclusions(self, header: Header, listed: Collection[str] | None = None) -> Header:
+        """The header with the names that the store excludes, and those that its manifest file does, as after a pull.
+
+        If names are `listed`, those are all. The list may not take back what the manifest file still excludes.
+        """
         same = self.before and self.before.summary.recipe.name == header.recipe.name
         own = self.before.summary.excluded if self.before and same else ()
-        return header.but(excluded=tuple(sorted({*own, *self.destination.exclusions(header)})))
+        recorded = self.destination.exclusions(header)
+        if listed is None:
+            return header.but(excluded=tuple(sorted({*own, *recorded})))
+        back = sorted({*(recorded if self.destination.path.exists() else own)} - {*listed})
+        if back and not (self.overwrite or self._terms.locked):
+            loss = f"take back {len(back):,} excluded name(s) that its `exclude` list lacks, such as {back[0]}"
+            refuse(f"{self.place} leaves samples out", [loss], "add them to the list")
+        return header.but(excluded=tuple(sorted(listed)))
 
     def samples(self) -> pa.Table:
         """The table of the finished store's manifest."""
@@ -127,7 +154,7 @@ class Runner:
     def executor(self, memory: float, tasks: int, gpu: bool = False, may_fork: bool = False) -> Executor:
         if not self._executor:
             staging = self.staging
-            started = executors.start(self.cluster, self.progress.say, memory, tasks, gpu, may_fork)
+            started = executors.start(self._terms.cluster, self.progress, memory, tasks, gpu, may_fork)
             self._executor = self._running.enter_context(started)
             self._running.callback(staging.end)  # running tasks see this and stop, so that the cluster closes at once
             self._executor.check_visible([f"{staging.location}/{staging.mark}"])
@@ -135,18 +162,31 @@ class Runner:
 
     def run[J](
         self,
-        name: str,
+        name: tuple[str, str],
         task: Task[J, object],
         jobs: dict[int, J],
         sizes: list[int],
         key: str = "",
-        watch: Report = lambda done: None,
+        watch: Callable[[Receipt], object] = lambda receipt: None,
     ) -> list[Receipt]:
-        """Run a task for each shard of `jobs` on the `executor`, and give the receipts that they write."""
+        """Run a task for each shard of `jobs` on the `executor`, and give the receipts that they write.
+
+        `name` is that of the recipe and that of the step. `watch` sees each receipt as it comes, and may end the run.
+        """
         assert self._executor
-        bar = watched(self.progress.bar(name, sum(sizes)), watch)
-        self._executor.perform(name, task, list(jobs.values()), sizes, bar)
-        return [Receipt.read(self.workspace.staging, shard, key) for shard in jobs]
+        label, shards, receipts = f"{self.progress.store or name[0]}-{name[1]}", list(jobs), dict[int, Receipt]()
+        for earlier in (each for each in self._reused if each.key == key and each.shard in jobs):
+            self.staging.remove(earlier.name)  # or its task would count as done
+
+        def take(position: int) -> None:
+            receipts[position] = receipt = Receipt.read(self.workspace.staging, shards[position], key)
+            if not key:
+                meter.rejected.update(column(with_status(receipt.table, "rejected"), "reason").to_pylist())
+            watch(receipt)
+
+        with self.progress.meter(label, sum(sizes)) as meter:
+            self._executor.perform(Workload(label, task, list(jobs.values()), sizes, meter, take))
+        return [receipts[position] for position in range(len(shards))]
 
     def is_frozen(self) -> bool:
         return self.workspace.is_frozen(self.listed)
@@ -173,7 +213,7 @@ class Runner:
 
     def publish(self, assembly: Assembly) -> bool:
         """Put the assembled store in place and write its manifest. Returns whether the store had to be replaced."""
-        self.destination.check(self.before, assembly.manifest.summary)
+        self.destination.check_result(self.before, assembly.manifest)
         if replaced := not self.is_current(assembly):
             _ = self.staging
         self._running.close()

@@ -2,15 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from prep import registry
 from prep.cluster import executors
-from prep.cluster.clients import ClusterOptions
+from prep.cluster.clients import Cluster, ClusterOptions
 from prep.cluster.executors import Executor
-from prep.cluster.progress import Progress, Report
+from prep.cluster.progress import Meter, Progress, Report
 from prep.cluster.stopping import stoppable
+from prep.cluster.tasks import Workload
 from prep.errors import DamagedStore, PrepError
 from prep.locations import Location
 from prep.manifest import changes, destination
@@ -134,12 +135,14 @@ class _Inspection:
     def check_bytes(self, executor: Executor, progress: Progress) -> None:
         batches = list(_batches(self.files))
         sizes = [sum(expected.size for expected in batch.values()) // 10**6 for batch in batches]
-        bar = progress.bar(os.path.basename(self.place), sum(sizes), "MB")
-        found = executor.map("verify", _check_files, [(self.folder, batch) for batch in batches], sizes, bar)
+        with progress.meter(os.path.basename(self.place), sum(sizes), "MB") as meter:
+            found = executor.map(
+                Workload("verify", _check_files, [(self.folder, each) for each in batches], sizes, meter)
+            )
         faults = {name: fault for some in found for name, fault in some.items()}
         jobs = dict(self._damaged_shards(faults))
-        silent = contextlib.nullcontext(lambda *_: None)
-        hit = executor.map("verify-samples", _samples_hit, list(jobs.values()), [0] * len(jobs), silent)
+        unseen = Meter(progress, meter.label, 0)
+        hit = executor.map(Workload("verify-samples", _samples_hit, list(jobs.values()), [0] * len(jobs), unseen))
         ids = dict(zip(jobs, hit, strict=True))
         self.problems += (Problem(fault, ids.get(name, [])) for name, fault in faults.items())
 
@@ -166,22 +169,32 @@ def verify(
     quiet: bool = False,
 ) -> Verdict:
     """Check every byte of some stores, and look for leaks between their splits, as `prep verify` does."""
-    options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress(quiet)
+    options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress.new(quiet)
     places = list(dict.fromkeys(map(registry.store_of, stores)))
     if not places or (manifest and len(places) > 1):
         raise PrepError("Give one store or more, and with --manifest exactly one.")
+    return verdict_on(places, manifest, options, progress)
+
+
+def leaks(manifests: Mapping[str, Manifest]) -> list[Problem]:
+    """The leaks between the splits of some stores."""
+    recipes = {manifest.summary.recipe.name for manifest in manifests.values()}
+    places_of = {name: registry.find(name).places for name in recipes.intersection(registry.built_in())}
+    return list(checks.leaks(manifests, places_of)) if manifests else []
+
+
+def verdict_on(
+    places: list[str], manifest: Location | None, cluster: ClusterOptions | Cluster, progress: Progress
+) -> Verdict:
     with stoppable():
         inspections = [_Inspection(place, manifest) for place in places]
         tasks = max(len(list(_batches(each.files))) for each in inspections)
-        with executors.start(options, progress.say, 1e9, tasks) as executor:
+        with executors.start(cluster, progress, 1e9, tasks) as executor:
             executor.check_visible([each.folder.location for each in inspections])
             for each in inspections:
                 each.check_bytes(executor, progress)
-    manifests = {each.place: each.manifest for each in inspections if each.manifest}
-    recipes = {manifest.summary.recipe.name for manifest in manifests.values()}
-    places_of = {name: registry.find(name).places for name in recipes.intersection(registry.built_in())}
     return Verdict(
         {each.place: each.problems for each in inspections},
-        list(checks.leaks(manifests, places_of)) if manifests else [],
+        leaks({each.place: each.manifest for each in inspections if each.manifest}),
         {each.place: sum(expected.size for expected in each.files.values()) for each in inspections},
     )

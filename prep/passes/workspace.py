@@ -14,7 +14,7 @@ from prep.schema.store import Attributes, Unfinished
 from prep.store import attributes as user_attributes
 from prep.store import foreign, inventory, journal, metadata
 from prep.store.fence import Fenced
-from prep.store.folder import Fingerprint, Folder, LocalFolder, RemoteFolder, fingerprint, sync_folder
+from prep.store.folder import Fingerprint, Folder, LocalFolder, RemoteFolder, fingerprint, sync_path
 from prep.store.reader import BUILDING, RETIRING
 from prep.store.receipt import Receipt
 
@@ -184,7 +184,7 @@ class Workspace:
         for name in receipts:
             self.staging.remove(name)
         if receipts and self.local:
-            sync_folder(f"{self.staging.location}/{metadata.RECORDS}")
+            sync_path(f"{self.staging.location}/{metadata.RECORDS}")
         for name in unwanted.difference(receipts):
             self.staging.remove(name)
 
@@ -232,5 +232,5 @@ class Workspace:
             if os.path.exists(place + RETIRING) and not os.path.exists(place):
                 os.rename(place + RETIRING, place)
             raise
-        sync_folder(os.path.dirname(place))
+        sync_path(os.path.dirname(place))
         self._delete(place + RETIRING)

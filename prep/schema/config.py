@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -14,6 +14,7 @@ from prep.locations import Location, read_limited
 Count = Annotated[int, Meta(gt=0, description="a whole number above 0")]
 Text = Annotated[str, Meta(min_length=1)]
 _WORDS = {inspect.BoolType: "true or false", inspect.IntType: "a whole number", inspect.StrType: "text"}
+_WORDS |= {inspect.FloatType: "a number", inspect.ListType: "a list"}
 
 
 def _expected(kind: inspect.Type) -> str:
@@ -25,14 +26,20 @@ def _expected(kind: inspect.Type) -> str:
     return str(_WORDS.get(type(kind)) or getattr(kind, "extra_json_schema", {}).get("description", "of another type"))
 
 
+def check_keys(given: Collection[str], known: Collection[str], where: str) -> None:
+    """Names the first key that is not known, with the nearest that is."""
+    for key in (key for key in given if key not in known):
+        close = difflib.get_close_matches(key, known, 1)
+        remedy = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(known)}."
+        raise PrepError(f"{where}: `{key}` is not a key. {remedy}")
+
+
 def convert[Record: Struct](table: Mapping[str, Any], record: type[Record], where: str) -> Record:
     """Makes a `record` from a table. Errors start with `where`, also those that its `__post_init__` raises."""
     fields, values = {field.encode_name: field for field in msgspec.structs.fields(record)}, {}
+    check_keys(table, fields, where)
     for key, value in table.items():
-        if not (field := fields.get(key)):
-            close = difflib.get_close_matches(key, fields, 1)
-            remedy = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(fields)}."
-            raise PrepError(f"{where}: `{key}` is not a key. {remedy}")
+        field = fields[key]
         try:
             values[field.name] = msgspec.convert(value, field.type)
         except msgspec.ValidationError:

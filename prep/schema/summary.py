@@ -47,7 +47,11 @@ def remarks(summary: Summary) -> Iterator[str]:
         yield f"{what[:1].upper()}{what[1:]}: {count:,}"
     if summary.depth_statistics and (empty := summary.depth_statistics.samples_without_a_valid_pixel):
         yield f"Samples without one valid depth pixel: {empty:,}"
-    yield from (f"Note: {note}" for note in summary.notes)
+    yield from notes(summary)
+
+
+def notes(summary: Summary) -> Iterator[str]:
+    return (f"Note: {note}" for note in summary.notes)
 
 
 def derived(summary: Summary) -> Iterator[str]:

@@ -9,13 +9,13 @@ import os
 import shutil
 import tarfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
-import filelock
-
+from prep import locking
 from prep.errors import Damaged, PrepError
 from prep.source import detect
 from prep.source.file import BLOCK, File
@@ -56,10 +56,18 @@ class _CancellableWriter(io.BufferedWriter):
 
 
 class Scratch(contextlib.AbstractContextManager["Scratch"]):
-    """A folder of one store's copies. Each is made when it is first read, and kept until `clear`."""
+    """A folder of one store's copies. Each is made when it is first read, and kept until `clear`.
 
-    def __init__(self, folder: Path, say: Callable[[str], None] = lambda _: None) -> None:
-        self.folder, self._say = folder, say
+    `check_stopped` is called while unpacking, and may raise to end it.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        say: Callable[[str], None] = lambda _: None,
+        check_stopped: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.folder, self._say, self._check_stopped = folder, say, check_stopped
         self.index = SourceIndex()
         self._copies: dict[str, ScratchCopy] = {}
         self._reserved, self._lock = 0, threading.Lock()
@@ -83,7 +91,7 @@ class Scratch(contextlib.AbstractContextManager["Scratch"]):
                 self.folder.mkdir(parents=True, exist_ok=True)
                 with contextlib.suppress(FileNotFoundError):
                     self._using = (self.folder / _USERS).open("a+b")
-                    fcntl.flock(self._using, fcntl.LOCK_SH)
+                    locking.flock(self._using, fcntl.LOCK_SH)
 
     def clear(self) -> None:
         """Delete the copies, unless another process uses them, such as a dry run."""
@@ -91,7 +99,7 @@ class Scratch(contextlib.AbstractContextManager["Scratch"]):
             with contextlib.suppress(OSError):
                 self._use()
                 assert self._using
-                fcntl.flock(self._using, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                locking.flock(self._using, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(self.folder)
 
     def stop_remembering(self) -> None:
@@ -100,6 +108,7 @@ class Scratch(contextlib.AbstractContextManager["Scratch"]):
             copy.caching = False
 
     def _check(self) -> None:
+        self._check_stopped()
         if self._cancelled.is_set():
             raise KeyboardInterrupt
 
@@ -176,17 +185,21 @@ class Scratch(contextlib.AbstractContextManager["Scratch"]):
     def _write(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
         """Make one copy, or wait while another process does, such as a dry run beside the real one."""
         self._use()
-        lock = filelock.FileLock(target.with_suffix(".lock"))
-        while not lock.is_locked:
+        lock, has_said = target.with_suffix(".lock"), False
+        while True:
             self._check()
-            with contextlib.suppress(filelock.Timeout):
-                lock.acquire(timeout=0.2)
-        try:
+            try:
+                held = locking.exclusive(str(lock))
+                break
+            except locking.Taken as remedy:
+                if not has_said:
+                    self._say(f"Waiting for another prep, which is unpacking {shown}.{remedy}")
+                has_said = True
+                time.sleep(0.2)
+        with held:
             if not target.exists():
                 self._write_locked(target, shown, size, write)
-            Path(lock.lock_file).unlink(missing_ok=True)  # whoever still waits on it will find the copy
-        finally:
-            lock.release()
+            lock.unlink(missing_ok=True)  # whoever still waits on it will find the copy
 
     def _write_locked(self, target: Path, shown: str, size: int, write: Callable[[IO[bytes]], object]) -> None:
         partial = target.with_suffix(".partial")

@@ -105,8 +105,8 @@ class Folder(ABC):
         return digest.hexdigest() == expected.digest
 
 
-def sync_folder(path: str) -> None:
-    """Make the folder's new and renamed entries durable, on the file systems that need and allow it."""
+def sync_path(path: str) -> None:
+    """Make a file, or a folder's new and renamed entries, durable, on the file systems that need and allow it."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -175,9 +175,11 @@ class LocalFolder(Folder):
         return path
 
     @contextmanager
-    def create(self, name: str) -> Iterator[Callable[[bytes], object]]:
+    def create(self, name: str, through: str = "") -> Iterator[Callable[[bytes], object]]:
+        """Begin the file beside its place, or in the folder `through`. If that is removed, the file cannot appear."""
         path = self._prepared(name)
-        partial, sent = f"{path}.{uuid.uuid4().hex}.partial", 0
+        begun = f"{self.location}/{through}/{os.path.basename(name)}" if through else path
+        partial, sent = f"{begun}.{uuid.uuid4().hex}.partial", 0
 
         def append(data: bytes) -> None:
             nonlocal sent
@@ -194,7 +196,7 @@ class LocalFolder(Folder):
                 stream.flush()
                 os.fsync(stream.fileno())
             os.replace(partial, path)
-            sync_folder(os.path.dirname(path))
+            sync_path(os.path.dirname(path))
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(partial)
@@ -216,7 +218,7 @@ class LocalFolder(Folder):
     def sync(self) -> None:
         for folder, _, _ in os.walk(self.location, topdown=False):
             if os.listdir(folder):
-                sync_folder(folder)
+                sync_path(folder)
             else:
                 os.rmdir(folder)
 

@@ -43,7 +43,7 @@ def test_an_option(run, cli):
     ]
     report = cli("diff", "toy.zarr", "new.zarr")
     assert report.returncode == 1 and "depth, because of option (far: 1000 -> 15)" in report.stdout
-    assert "clipped_share: 0 ->" in report.stdout
+    assert "clipped pixels: 0% -> 59.8%, farthest depth: 21 m -> 15 m" in report.stdout
     assert json.loads(cli("diff", "toy.zarr", "new.zarr", "--json").stdout)["changed"] == found["changed"]
 
 

@@ -15,8 +15,7 @@ from distributed import Client, Security
 
 import prep
 from prep.cluster import clients as cluster
-from tests import toy
-from tests.support import TOY, alive, not_pausing, start, until
+from tests.support import TOY, not_pausing, start, until
 
 # `dask`, in the folder that comes first.
 DASK = "import os, runpy, sys; os.chdir(sys.argv.pop(1)); runpy.run_module('dask', run_name='__main__')"
@@ -146,52 +145,3 @@ def test_a_script_without_a_main_guard(raw, monkeypatch):
     Path("script.py").write_text("\n".join(lines))
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert done.returncode == 0 and done.stdout.count("16 samples (") == 1, done.stderr
-
-
-def test_slurm(run, raw, tmp_path):
-    scripts = {
-        "sbatch": f'cp "$1" {tmp_path}/job.sh\nsetsid bash {tmp_path}/job.sh >>{tmp_path}/job.log 2>&1 &\n'
-        f'echo $! >>{tmp_path}/jobs\necho "Submitted batch job $!"',
-        "scancel": 'kill -TERM -- "-$1"',
-    }
-    (tmp_path / "bin").mkdir()
-    for name, script in scripts.items():
-        (tmp_path / "bin" / name).write_text(f"#!/bin/bash\n{script}\n")
-        (tmp_path / "bin" / name).chmod(0o755)
-    loopback = next(name for name in psutil.net_if_addrs() if name.startswith("lo"))
-    Path("slurm.toml").write_text(f'interface = "{loopback}"\ncores = 1\nmemory = "2GB"\nqueue = "short"\n')
-    environment = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
-    command = ["run", TOY, "--raw", "raw", "--out", "far.zarr", "--slurm", "slurm.toml", "--workers", 1]
-    process = start(*command, env=environment)
-    assert process.stderr.readline().startswith("Dashboard: http://127.0.0.1:")
-    assert listening(psutil.Process(process.pid)) == {"127.0.0.1"}
-    job = psutil.Process(int(Path("jobs").read_text()))
-    errors = process.communicate()[1]
-    assert process.returncode == 0, errors
-    assert prep.Manifest.load("manifests/far.json").summary == run().manifest.summary
-    script = Path("job.sh").read_text()
-    assert (
-        "#SBATCH -p short" in script and "tls://127.0.0.1:" in script and f"--tls-key {tmp_path}/.prep-keys-" in script
-    )
-    until(lambda: not alive(job), 30)
-    assert not list(Path().glob(".prep-keys-*"))
-
-    (tmp_path / "bin/sbatch").write_text("#!/bin/bash\necho 'invalid partition' >&2; exit 1\n")
-    toy.write(raw, "e")
-    process = start(*command, env=environment)
-    errors = process.communicate(timeout=60)[1]
-    assert process.returncode == 2 and "invalid partition" in errors and "Traceback" not in errors
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("cores = 1", "must set interface, memory"),
-        ("cores =", "Cannot read"),
-        ('interface = "zz9"\ncores = 1\nmemory = "1GB"', "zz9"),
-    ],
-)
-def test_a_faulty_slurm_file(run, text, message):
-    Path("slurm.toml").write_text(text)
-    with pytest.raises(prep.PrepError, match=message):
-        run(scheduler=None, slurm="slurm.toml", workers=1)

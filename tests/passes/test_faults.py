@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import prep
-from prep.cluster import pool
+from prep.cluster import executors, pool
 from prep.manifest.record import Manifest
 from tests import toy
 from tests.support import TOY, alive, completed, not_pausing, start, until
@@ -83,7 +83,7 @@ def recovers(run, raw, pause):
 
 def at_work(process):
     """Waits until a task has begun, and gives the run's processes."""
-    until(lambda: process.poll() is not None or list(Path("toy.zarr.prep-build/_prep").glob("run-*-*")))
+    until(lambda: process.poll() is not None or list(Path("toy.zarr.prep-build/_prep").glob("run-*/*")))
     assert process.poll() is None, process.communicate()
     return psutil.Process(process.pid).children(recursive=True)
 
@@ -150,13 +150,12 @@ def test_a_kill_of_a_worker(recovers, pause, seed):
 
 @slowly
 def test_tasks_that_run_twice(recovers, pause, run, scheduler, monkeypatch):
-    once = pool.run_all
-
-    def twice(client, name, task, jobs, sizes, bar, choose):
-        return once(client, name, task, [job for job in jobs for _ in "12"] + jobs, sizes * 3, bar)
+    def thrice(roster, work, crew):
+        positions = range(len(work.jobs))
+        return pool.Pool(roster, work.only([*sorted([*positions, *positions]), *positions]), crew)
 
     with monkeypatch.context() as patch:
-        patch.setattr(pool, "run_all", twice)
+        patch.setattr(executors, "Pool", thrice)
         run(TOY, pause=pause, scheduler=scheduler)
     assert recovers().worked == 0
 

@@ -26,10 +26,14 @@ THREADS = {
 JOBS = """
 import os
 from prep.cluster.headstart import HeadStart
+from prep.cluster.progress import Meter, Progress
+from prep.cluster.tasks import Workload
 
-with HeadStart(lambda job, report: os.mkdir(job), ["job-a", "job-b", "job-c"], [1, 2, 3], 3) as forks:
+meter = Meter(Progress.new(quiet=True), "jobs", 6)
+work = Workload("jobs", lambda job, report: os.mkdir(job), ["job-a", "job-b", "job-c"], [1, 2, 3], meter)
+with HeadStart(work, 3) as forks:
     forks.begin()
-    forks.run_while_short(lambda *progress: None)
+    forks.run_while_short()
     print(forks.left())
 """
 

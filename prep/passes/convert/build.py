@@ -4,12 +4,13 @@ import dataclasses
 import hashlib
 import json
 import math
+from collections.abc import Callable, Collection
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prep import kinds
 from prep.checking.judgement import Judgement, has_geometry
-from prep.cluster.progress import Report
 from prep.errors import PrepError, TooManyRejected, refuse
 from prep.manifest.record import Manifest
 from prep.passes.assembly import Assembly
@@ -20,6 +21,7 @@ from prep.passes.convert.unchanged import Unchanged
 from prep.passes.derive import plan as derived
 from prep.passes.receipts import Receipts
 from prep.passes.runner import Runner
+from prep.recipe import Item
 from prep.schema import summary
 from prep.schema.layout import Layout
 from prep.schema.manifest import Header, total
@@ -72,16 +74,39 @@ class Build:
         self._unchanged = Unchanged(memo.read(store, memo.UNCHANGED) or (), scratch, runner.progress.say)
         scratch.index.recall(memo.read(store, memo.ARCHIVES))
 
-    def run(self, plan: Plan, header: Header) -> tuple[Manifest, int]:
-        """Returns the store's manifest, and how many samples had to be converted."""
-        runner, before, workspace = self._runner, self._runner.before, self._runner.workspace
+    def _prepared(
+        self, plan: Plan, header: Header, excluded: Collection[str] | None
+    ) -> tuple[Header, list[str], Layout, resume.Work]:
+        """Refuse what would lose work, and find out what is left to do. This writes nothing."""
+        runner, before = self._runner, self._runner.before
         if before and not runner.overwrite:
             refuse(f"{runner.place} is finished", guards.plan_losses(before, header, plan))
         runner.destination.check(before, header, len(plan.items))
-        settings, header = _settings_keys(header, plan), self._inherited(header)
+        settings, header = _settings_keys(header, plan), self._inherited(header, excluded)
         layout, work = self._resume(plan, settings)
         begun = Unfinished(BuildKey(settings[0], work.reconverting), layout, header.recipe, header.options)
         runner.resume(begun, work.staged, self._staged_losses(plan, header, settings))
+        return header, settings, layout, work
+
+    def pending(self, plan: Plan, header: Header, excluded: Collection[str] | None) -> tuple[list[Item], bool]:
+        """The samples that `run` would convert, and whether it would leave the store as it is."""
+        header, _, _, work = self._prepared(plan, header, excluded)
+        if items := [item for job in work.jobs for item in job.items.values()]:
+            self._runner.check_can_write()
+        if items or work.staged or not (before := self._runner.before):
+            return items, False
+        now, old = plan.labels(), self._runner.samples()
+        same = len(old) == len(now) + len(plan.skips) and Header.taking(before.summary) == header
+        old = old.filter(pc.is_in(old["id"], value_set=now["id"].combine_chunks()))
+        return [], same and all(old[name].equals(now[name]) for name in ("id", "scene", "split"))
+
+    def run(self, plan: Plan, header: Header, excluded: Collection[str] | None = None) -> tuple[Manifest, int]:
+        """Returns the store's manifest, and how many samples had to be converted.
+
+        The store keeps its exclusions, unless `excluded` names all that it is to have.
+        """
+        runner, before, workspace = self._runner, self._runner.before, self._runner.workspace
+        header, settings, layout, work = self._prepared(plan, header, excluded)
         new = self._watched(plan, header, layout, work) if work.staged or work.jobs else []
 
         labels = plan.labels()
@@ -104,14 +129,14 @@ class Build:
             memo.write(workspace.store, memo.UNCHANGED, sorted(self._unchanged.confirmed))
         return assembly.manifest, sum(len(job.items) for job in work.jobs)
 
-    def _inherited(self, header: Header) -> Header:
+    def _inherited(self, header: Header, excluded: Collection[str] | None) -> Header:
         """The header with the exclusions and the derived fields that the store has been given."""
         old = self._runner.attributes
         derivations = old.derived if old and old.recipe.name == header.recipe.name else {}
         if old:  # an option that is newer than the store, and unset, is no reason to replace it
             header = header.but(options={n: v for n, v in header.options.items() if v is not None or n in old.options})
         kept = {key: each for key, each in derivations.items() if not guards.is_displaced(each, header)}
-        return self._runner.with_exclusions(header).with_derived(kept)
+        return self._runner.with_exclusions(header, excluded).with_derived(kept)
 
     def _staged_losses(self, plan: Plan, header: Header, settings: list[str]) -> list[str]:
         """What this run would take from the shards of an interrupted one."""
@@ -159,17 +184,18 @@ class Build:
     def _watched(self, plan: Plan, header: Header, layout: Layout, work: resume.Work) -> list[Receipt]:
         """The receipts of the shards that the finished store lacks, once they are converted and checked."""
         if not (self._check and has_geometry(layout.fields)):
-            return [*work.staged, *self._convert(plan, layout, work.jobs, lambda done: None)]
+            return [*work.staged, *self._convert(plan, layout, work.jobs, lambda receipt: None)]
         from prep.passes.convert.watch import Watch
 
-        watch = Watch(self._runner.workspace.staging, plan, header, layout, work)
-        watch(0)
-        new = [*work.staged, *self._convert(plan, layout, watch.jobs, watch)]
-        watch(len(plan.items))
+        watch = Watch(plan, header, layout, work)
+        watch.look()
+        new = [*work.staged, *self._convert(plan, layout, watch.jobs, watch.add)]
         self.checked = watch.checked
         return new
 
-    def _convert(self, plan: Plan, layout: Layout, jobs: list[ConvertJob], watch: Report) -> list[Receipt]:
+    def _convert(
+        self, plan: Plan, layout: Layout, jobs: list[ConvertJob], watch: Callable[[Receipt], object]
+    ) -> list[Receipt]:
         if not jobs:
             return []
         runner = self._runner
@@ -181,4 +207,5 @@ class Build:
         executor.check_visible(sorted({file.path for item in firsts for file in item.present().values()}))
         with executor.sending(type(plan.recipe)):
             task, sizes = ConvertShard(plan.converter(layout), runner.staging), [len(job.items) for job in jobs]
-            return runner.run(f"{plan.recipe.name}-convert", task, {job.shard: job for job in jobs}, sizes, watch=watch)
+            by_shard = {job.shard: job for job in jobs}
+            return runner.run((plan.recipe.name, "convert"), task, by_shard, sizes, watch=watch)

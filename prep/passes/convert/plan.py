@@ -74,7 +74,8 @@ def _rows_per_shard(items: list[Item]) -> int:
     return max(1, min(math.ceil(len(items) / shards), int(_MOST_WORK / work), _MOST_ROWS))
 
 
-def _layout(recipe: Recipe, dataset: Dataset, items: list[Item], max_side: int | None) -> Layout:
+def layout_of(recipe: Recipe, dataset: Dataset, items: list[Item], max_side: int | None) -> Layout:
+    """How the store of these items is cut into shards and chunks."""
     stored, tile, largest = kinds.declared(dataset.fields, recipe.name), dataset.tile, dataset.largest
     if max_side:
         stored += tuple(kinds.of(field).decoded_field for field in stored)
@@ -141,5 +142,5 @@ def make(recipe: Recipe, raw: Source, splits: Splits | None, limit: int | None, 
         names = {*scenes, *map(recipe.places.of, scenes), *(item.id for item in items), *(skip.id for skip in skips)}
         splits.check_names(names, f"{items[0].scene!r} or {items[0].id!r}")
         origin = f"{splits.origin}, else {origin}"
-    layout = _layout(recipe, dataset, items, max_side)
+    layout = layout_of(recipe, dataset, items, max_side)
     return Plan(recipe, dataset, items[:limit], skips, sorted(notes), origin, layout, max_side, raw.unread())

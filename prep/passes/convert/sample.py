@@ -9,7 +9,7 @@ import numpy as np
 
 from prep import kinds, usercode
 from prep.errors import BadSample, PrepError
-from prep.fields import Sample, Size
+from prep.fields import Field, Sample, Size
 from prep.geometry import resample
 from prep.geometry.curves import Curve
 from prep.kinds import Frame
@@ -68,19 +68,21 @@ class Converter:
         if "depth" in sample:
             self.curve.check(sample["depth"])
         if size and self.max_side and (smaller := resample.fitted(size, self.max_side)) != size:
-            sample = self._shrunk(sample, size, smaller)
+            sample = shrunk(sample, {field.name: field for field in self.layout.fields}, size, smaller)
         checks.check_room(sample, self.layout)
         return sample
 
-    def _shrunk(self, sample: Sample, size: Size, smaller: Size) -> Sample:
-        held = {name: kinds.of(self.layout.grids[name].field) for name in sample}
-        arrays = {kind.decoded_field.name: kind.decode(sample[name]) for name, kind in held.items()}
-        shares = [name for name, kind in held.items() if isinstance(kind, Unknown) and kind.holds_shares(sample[name])]
-        frame = Frame(arrays, {field.name: field for field in self.layout.fields}, size, plain=shares)
-        if unknown := frame.refusing("resize"):
-            raise PrepError(
-                f"--max-side cannot keep `{unknown[0]}` true, as it has no kind that suits it. Declare it "
-                f'as in fields.FLOW.but(name="{unknown[0]}"), or with kind="plain" if its values do '
-                "not depend on the image's size."
-            )
-        return frame.resized(smaller).arrays
+
+def shrunk(sample: Sample, types: Mapping[str, Field], size: Size, smaller: Size) -> Sample:
+    """The sample on a smaller grid, with any kept image file decoded."""
+    held = {name: kinds.of(types[name]) for name in sample}
+    arrays = {kind.decoded_field.name: kind.decode(sample[name]) for name, kind in held.items()}
+    shares = [name for name, kind in held.items() if isinstance(kind, Unknown) and kind.holds_shares(sample[name])]
+    frame = Frame(arrays, types, size, plain=shares)
+    if unknown := frame.refusing("resize"):
+        raise PrepError(
+            f"--max-side cannot keep `{unknown[0]}` true, as it has no kind that suits it. Declare it "
+            f'as in fields.FLOW.but(name="{unknown[0]}"), or with kind="plain" if its values do '
+            "not depend on the image's size."
+        )
+    return frame.resized(smaller).arrays

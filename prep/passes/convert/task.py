@@ -44,22 +44,23 @@ class ConvertShard:
     folder: Fenced
 
     def __call__(self, job: ConvertJob, report: Report) -> Timings | Behind[Timings] | None:
-        self.folder.check()
-        if self.folder.exists(Receipt.name_of(job.shard)):
+        if not (folder := self.folder.attempt(job.shard, Receipt.name_of(job.shard))):
             return None
-        if self.folder.first_attempt(job.shard):
-            return self._write(job, self.converter, report)
+        if folder.is_first:
+            return self._write(job, folder, self.converter, report)
         # The first attempt left no receipt, and one of these samples may have killed it.
         with closing(Isolated(self.converter)) as isolated:
-            return self._write(job, isolated, report)
+            return self._write(job, folder, isolated, report)
 
-    def _write(self, job: ConvertJob, convert: Callable[[Item], Outcome], report: Report) -> Timings | Behind[Timings]:
+    def _write(
+        self, job: ConvertJob, folder: Fenced, convert: Callable[[Item], Outcome], report: Report
+    ) -> Timings | Behind[Timings]:
         rows: list[dict[str, Any]] = []
         histogram, counts = np.zeros(len(statistics.EDGES), np.int64), Counter[str]()
         reading = converting = 0.0
         start = checked = time.perf_counter()
         with ExitStack() as stack:
-            writer = stack.enter_context(SampleWriter(self.folder, self.converter.layout, job.shard))
+            writer = stack.enter_context(SampleWriter(folder, self.converter.layout, job.shard))
             for row, item in _reading_ahead(job.items):
                 outcome = convert(item)
                 columns = {"id": item.id, "row": row, "roles": "\n".join(item.present()), **outcome.columns}
@@ -72,7 +73,7 @@ class ConvertShard:
                 reading, converting = reading + outcome.seconds_reading, converting + outcome.seconds_converting
                 del outcome  # or two large samples would be in memory at once
                 if time.perf_counter() - checked > 0.5:
-                    self.folder.check()
+                    folder.check()
                     report(len(rows))
                     checked = time.perf_counter()
             written = stack.pop_all()
@@ -80,7 +81,7 @@ class ConvertShard:
         def finish() -> Timings:
             written.close()  # which waits until the files are on disk
             notes = ReceiptNotes(writer.files, histogram.tolist(), dict(counts))
-            Receipt(self.folder, job.shard, "", tabulate(rows), notes).write(self.folder)
+            Receipt(folder, job.shard, "", tabulate(rows), notes).write(folder)
             return Timings(reading, converting, time.perf_counter() - start - reading - converting)
 
         # On a cluster the next task then gets a new thread, and a user's recipe may hold what belongs to this one.

@@ -37,8 +37,8 @@ class Watch:
     If that first look finds something, or has nothing to look at, a second one decides, with twice the shards.
     """
 
-    def __init__(self, folder: Folder, plan: Plan, header: Header, layout: Layout, work: Work) -> None:
-        self._folder, self._plan, self._header, self._layout, jobs = folder, plan, header, layout, work.jobs
+    def __init__(self, plan: Plan, header: Header, layout: Layout, work: Work) -> None:
+        self._plan, self._header, self._layout, jobs = plan, header, layout, work.jobs
         # From all over the dataset, so that one odd scene does not speak for it.
         first = [jobs[n * len(jobs) // len(_SPREAD)] for n in _SPREAD] if len(jobs) > len(_SPREAD) else jobs
         shards = {job.shard for job in first}
@@ -54,11 +54,17 @@ class Watch:
         self._new = sum(len(job.items) for job in jobs) + sum(len(receipt.table) for receipt in work.staged)
         self._may_stop = self._new > len(plan.items) / 2  # or else most of the store exists, and has been accepted
         self._folders: dict[int, Folder] = {}
+        self._arrived: dict[int, Receipt] = {}
         self.checked: dict[str, Judgement] = {}
 
-    def __call__(self, done: int) -> None:
-        """Look, if enough samples are `done`. Raises `Misread` for a clear finding."""
-        while self._looks and self._are_there(self._looks[0], done):
+    def add(self, receipt: Receipt) -> None:
+        """Take note of a shard that is done, and `look`."""
+        self._arrived[receipt.shard] = receipt
+        self.look()
+
+    def look(self) -> None:
+        """Judge, if the shards for that are there. Raises `Misread` for a clear finding."""
+        while self._looks and all(job.shard in self._arrived for job in self._looks[0]):
             jobs, is_last = self._looks.pop(0), not self._looks
             try:
                 self.checked = self._judged(jobs, closely=is_last)
@@ -69,12 +75,8 @@ class Watch:
             elif is_last and self._may_stop and any(each.clear for each in self.checked.values()):
                 raise self._misread()
 
-    def _are_there(self, jobs: list[ConvertJob], done: int) -> bool:
-        due = sum(len(job.items) for job in jobs)
-        return done >= due and all(self._folder.exists(Receipt.name_of(job.shard)) for job in jobs)
-
     def _judged(self, jobs: list[ConvertJob], closely: bool) -> dict[str, Judgement]:
-        receipts = [*self._done, *(Receipt.read(self._folder, job.shard) for job in jobs)]
+        receipts = [*self._done, *(self._arrived[job.shard] for job in jobs)]
         self._folders = {each.shard: each.folder for each in receipts}
         table = tables.with_status(tables.stacked({r.shard: r.table for r in receipts}, self._layout.rows), "ok")
         labels = self._plan.labels(table["id"].to_pylist())

@@ -127,10 +127,9 @@ class _Update:
             failures = Failures(f"The pass for `{running.key}`", running.code, may_reject=False)
             applier = apply.Applier(source, folder, derivation, self.layout, failures, gpu)
         task = DeriveShard(store, self.old_layout, folder, self.layout, derivation, curve_of(self.header), applier)
-        name = f"{self.header.recipe.name}-{'derive' if running else 'keep'}-{derivation.key}"
+        name = self.header.recipe.name, f"{'derive' if running else 'keep'}-{derivation.key}"
         try:
             return runner.run(name, task, jobs, sizes, derivation.key)
         finally:
-            # A cluster of our own ends anyway, and its workers may be too busy to answer.
-            if running and (executor.in_process or runner.cluster.scheduler):
-                executor.each_worker(apply.release)
+            if running:
+                executor.tidy_up(apply.release)

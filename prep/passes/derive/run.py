@@ -8,6 +8,7 @@ from typing import Any
 from prep import fields, kinds, registry, usercode
 from prep.cluster import gpus
 from prep.cluster.clients import ClusterOptions
+from prep.cluster.progress import Progress
 from prep.errors import PrepError, refuse
 from prep.fields import Field, decoded_name
 from prep.locations import Location
@@ -17,9 +18,9 @@ from prep.passes.derive import plan
 from prep.passes.derive.contract import Pass
 from prep.passes.receipts import Receipts
 from prep.passes.results import Result
-from prep.passes.runner import Runner
+from prep.passes.runner import Runner, Terms
 from prep.schema.layout import Layout
-from prep.schema.manifest import Header
+from prep.schema.manifest import Header, Summary
 from prep.schema.records import METRES, Derivation
 from prep.schema.store import Attributes, Unfinished
 from prep.store import tables
@@ -159,19 +160,39 @@ def derive(
         raise PrepError('`like` and `reads` go with a function: prep.derive(store, "name", function, like="depth").')
     if gpu and cluster.is_local:
         gpus.check(gpus.problem())
-    attributes, running, new = finished(place)[1], None, None
+    terms, attributes = Terms(cluster, Progress.new(quiet), manifest, overwrite), finished(place)[1]
+    if source is None:
+        return _changed(place, terms, remove=remove)
     if function:
         new = _of_function(attributes, str(source), function, like, reads)
-        running = plan.Running(new.key, _Function(function), function, gpu)
-    elif source is not None:
-        kind = registry.in_file(Pass, os.fspath(source)) if isinstance(source, str | os.PathLike) else source  # type: ignore[type-abstract]
-        instance = configured(kind, options) if isinstance(kind, type) and issubclass(kind, Pass) else kind
-        if not isinstance(instance, Pass):
-            raise PrepError('This is no pass. For a function, call prep.derive(store, "name", function, like="depth").')
-        new = _of_pass(instance)
-        running = plan.Running(new.key, instance, type(instance), gpu)
+        return _changed(place, terms, new, plan.Running(new.key, _Function(function), function, gpu))
+    kind = registry.in_file(Pass, os.fspath(source)) if isinstance(source, str | os.PathLike) else source  # type: ignore[type-abstract]
+    instance = configured(kind, options) if isinstance(kind, type) and issubclass(kind, Pass) else kind
+    if not isinstance(instance, Pass):
+        raise PrepError('This is no pass. For a function, call prep.derive(store, "name", function, like="depth").')
+    return add_fields(place, instance, gpu, terms)
 
-    runner = Runner(place, f".prep-derive-{new.key}" if new else ".prep-edit", manifest, overwrite, cluster, quiet)
+
+def add_fields(place: str, instance: Pass, gpu: bool, terms: Terms) -> Result:
+    """Bring the fields of a pass up to date."""
+    new = _of_pass(instance)
+    return _changed(place, terms, new, plan.Running(new.key, instance, type(instance), gpu))
+
+
+def waiting_for(instance: Pass, summary: Summary) -> int:
+    """How many samples of a store have yet to see a pass as it is now."""
+    new = _of_pass(instance)
+    return summary.underived.get(new.key, 0) if summary.derived.get(new.key) == new else summary.samples
+
+
+def _changed(
+    place: str,
+    terms: Terms,
+    new: Derivation | None = None,
+    running: plan.Running | None = None,
+    remove: str | None = None,
+) -> Result:
+    runner = Runner(place, f".prep-derive-{new.key}" if new else ".prep-edit", terms)
     with runner.locked():
         attributes, header, converted = runner.whole_store(new.key if new else remove)
         layout = attributes.converted_layout

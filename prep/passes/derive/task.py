@@ -46,10 +46,11 @@ class DeriveShard:
     apply: Applier | None
 
     def __call__(self, job: DeriveJob, report: Report) -> None:
-        self.folder.check()
+        if not (folder := self.folder.attempt(job.shard, Receipt.name_of(job.shard, self.derivation.key))):
+            return
         arrays = {name: ArrayReader(self.store, grid) for name, grid in self.old_layout.grids.items()}
         rows, waiting = list[dict[str, Any]](), list[dict[str, Any]]()
-        with SampleWriter(self.folder, self.layout, job.shard) as writer:
+        with SampleWriter(folder, self.layout, job.shard) as writer:
             for row, old in zip(job.samples.to_pylist(), job.old.to_pylist(), strict=True):
                 with suppress(DamagedStore):
                     if old["row"] is not None:
@@ -65,7 +66,7 @@ class DeriveShard:
                     report(done)
         notes = ReceiptNotes(writer.files, derivation=self.derivation)
         table = tables.tabulate(rows, self.derivation.scores, "inputs")
-        Receipt(self.folder, job.shard, self.derivation.key, table, notes).write(self.folder)
+        Receipt(folder, job.shard, self.derivation.key, table, notes).write(folder)
 
     def _read(self, arrays: Mapping[str, ArrayReader], shard: int, row: dict[str, Any]) -> tuple[Any, Size | None]:
         sample, size, wanted = {}, None, self.derivation.reads + self.derivation.optional

@@ -37,8 +37,9 @@ def patch_floats(module):
 
 
 def patch_head_start(module):
-    def stop(self, show, stop=module.HeadStart.stop):
-        stop(self, lambda *progress: ((FOLDER / "go").touch(), show(*progress)))
+    def stop(self, stop=module.HeadStart.stop):
+        self._watch = lambda watch=self._watch: ((FOLDER / "go").touch(), watch())
+        stop(self)
 
     module.HeadStart.stop = stop
     assert module._FIRST_LOOK and module._WORTH_A_CLUSTER

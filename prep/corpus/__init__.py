@@ -1,0 +1,1 @@
+"""A corpus: many stores, described in one `prep.toml` and built on one cluster."""

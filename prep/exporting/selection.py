@@ -1,0 +1,59 @@
+"""Which samples and fields of a store an export takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from prep import kinds
+from prep.errors import PrepError
+from prep.fields import Field, decoded_name
+from prep.passes.overlaps import OVERLAPS
+from prep.places import SPLITS
+from prep.store.reader import Store
+
+
+@dataclass(frozen=True)
+class Extract:
+    """The `fields` of the samples in `split` of a `store`, shrunk to `max_side`. Fields have their decoded names."""
+
+    store: Store
+    split: str | None
+    fields: tuple[str, ...]
+    max_side: int | None
+
+    @classmethod
+    def of(cls, store: Store, split: str | None, fields: str | Sequence[str] | None, max_side: int | None) -> "Extract":
+        if split not in (None, *SPLITS):
+            raise PrepError(f"--split is train, val or test, not {split!r}.")
+        if max_side is not None and (not isinstance(max_side, int) or max_side < 1):
+            raise PrepError(f"--max-side must be a whole number of at least 1, not {max_side!r}.")
+        # Overlaps hold only for the store that they were found in.
+        held = [name for name in store.fields if name != OVERLAPS.name or name not in store.attributes.derived]
+        asked = [name.strip() for name in fields.split(",")] if isinstance(fields, str) else fields
+        if asked is not None and (unknown := [name for name in asked or [""] if name not in held]):
+            raise PrepError(f"{store.location} has no field {unknown[0]!r} to export. It has {', '.join(held)}.")
+        wanted = {*(held if asked is None else asked)}
+        made = cls(store, split, tuple(name for name in held if name in wanted | _companions(store, wanted)), max_side)
+        if not made.positions():
+            raise PrepError(f"{store.location} has no sample{f' in {split}' * bool(split)} with these fields.")
+        return made
+
+    def positions(self) -> list[int]:
+        """The samples that hold any of the fields."""
+        return sorted({at for name in self.fields for at in self.store.positions(self.split, [name]).tolist()})
+
+    @property
+    def stored(self) -> list[Field]:
+        """The fields as the store has them, so with a kept image file's own name."""
+        attributes = self.store.attributes
+        return [
+            f for f in attributes.layout.fields if f.name in attributes.fields and decoded_name(f.name) in self.fields
+        ]
+
+
+def _companions(store: Store, wanted: set[str]) -> set[str]:
+    """The fields without which these would be misread: where depth is no surface, and how a lens bends."""
+    by_kind = {kinds.of(store.types[name]).field.kind: name for name in reversed(store.fields)}
+    found = {store.attributes.depth_mask, by_kind.get("sky")} if "depth" in wanted else set()
+    found |= {by_kind.get("distortion")} if by_kind.get("intrinsics") in wanted else set()
+    found |= {by_kind.get(kinds.of(store.types[name]).moves_with or "-") for name in wanted}
+    return set(filter(None, found))
