@@ -32,7 +32,9 @@ SLOWEST = (
     ("tests/checking/",),
     ("tests/passes/test_s3.py",),
     ("tests/training/",),
-    ("tests/passes/test_clusters.py",),
+    ("tests/corpus/test_demo.py",),
+    ("tests/cluster/test_slurm.py",),
+    ("tests/cluster/",),
     ("tests/passes/test_faults.py",),
     ("tests/recipes/test_contract.py",),
     ("tests/demo/",),
@@ -112,6 +114,16 @@ def samples():
     if not os.environ.get("PREP_SAMPLES"):
         pytest.skip("PREP_SAMPLES does not name a folder of real sample files")
     return Path(os.environ["PREP_SAMPLES"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser
 
 
 @pytest.fixture(scope="session")

@@ -94,11 +94,8 @@ def test_commands_parse_and_links_resolve(page):
     text = page.read_text()
     for code in blocks(page, "toml"):
         tomllib.loads(code)
-    for line in re.findall(
-        r"^(?:    )?(?:\w+=\S+ )?prep ((?:run|derive|exclude|masks|fit-masks|diff|verify|show|eval|overlaps) .*)",
-        text,
-        re.M,
-    ):
+    names = "|".join(typer.main.get_command(app).commands)
+    for line in re.findall(rf"^(?:    )?(?:\w+=\S+ )?prep ((?:{names}) .*)", text, re.M):
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)
         if "[" not in line and ".py" not in line:
             while hasattr(command, "list_commands"):

@@ -25,6 +25,9 @@ def export(
     per_metre: Annotated[
         float | None, typer.Option(metavar="N", help="Write depth as 16-bit PNG, with N counts to the metre.")
     ] = None,
+    masks: Annotated[
+        bool, typer.Option("--masks/--no-masks", help="Refuse depth that still needs `prep masks`.")
+    ] = True,
     manifest: options.Manifest = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow replacing another export.")] = False,
     **cluster: Any,
@@ -34,4 +37,4 @@ def export(
     It needs no raw data. Depth is float32 metres by default. Run the same command again to resume.
     """
     chosen: dict[str, Any] = {"split": split, "fields": fields, "max_side": max_side, "per_metre": per_metre}
-    print(prep.export(store, out, form, manifest=manifest, overwrite=overwrite, **chosen, **cluster))
+    print(prep.export(store, out, form, masks=masks, manifest=manifest, overwrite=overwrite, **chosen, **cluster))

@@ -53,6 +53,6 @@ class WholeRunBars(SchedulerPlugin):
 
     def _add(self, name: str, counts: Counter[str]) -> None:
         earlier, self._added[name] = self._added.get(name, Counter()), counts
-        if prefix := self._scheduler.task_prefixes.get(name):
+        if (prefix := self._scheduler.task_prefixes.get(name)) is not None:
             for state in ("released", "waiting"):
                 prefix.states[state] += counts[state] - earlier[state]

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Annotated, Any
 
 import psutil
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from prep.cluster.local import WORKER_ENVIRONMENT
 from prep.errors import PrepError
@@ -82,9 +82,13 @@ class JobFile(Struct, frozen=True):
 
     def script(self, scheduler: str, name: str, arguments: Sequence[str]) -> str:
         """The script of one job, whose workers have this `name` and take these further `arguments`."""
-        given = {key: value for key, value in structs.asdict(self).items() if value is not None}
-        for key in ("interface", "worker_interface", "log_directory", "shared_temp_directory"):
-            given.pop(key, None)
+        keys = {*JobFile.__struct_fields__} - {
+            "interface",
+            "worker_interface",
+            "log_directory",
+            "shared_temp_directory",
+        }
+        given = {key: value for key in keys if (value := getattr(self, key)) is not None}
         for key in given.keys() & {"account", "queue", "job_name", "job_mem", "death_timeout"}:
             given[key] = shlex.quote(str(given[key]))
         if self.local_directory:

@@ -62,12 +62,12 @@ class Pool[J, R]:
         self._failures, self._moves, self._starts = Counter[int](), Counter[int](), Counter[int]()
         self._events: SimpleQueue[tuple[int, Any, str]] = SimpleQueue()
         self._paces, self._longest = deque[float](maxlen=100), 0.0
-        self._heard, self._note = time.monotonic(), ""
+        self._note = ""
 
     def run(self) -> list[R]:
         """The result of each job."""
         roster, meter, reviewed = self._roster, self._work.meter, -math.inf
-        roster.listeners[self._id] = self._events.put
+        roster.listeners[self._id], roster.heard = self._events.put, time.monotonic()
         try:
             while self._waiting or self._flights:
                 if time.monotonic() - reviewed > LOOK_SECONDS:
@@ -110,11 +110,13 @@ class Pool[J, R]:
         """Take a task's report. Its first has no count."""
         if not (flight := self._flights.get(position)) or flight.home not in (None, worker):
             return
-        self._heard = flight.heard = time.monotonic()
+        flight.heard = time.monotonic()
         if done is not None:
             self._partly[position] = max(done, self._partly.get(position, 0))
             return
         flight.worker, flight.begun, self._roster.known[worker].task = worker, flight.heard, self._work.name
+        if not self._starts and not self._done:  # the time in the queue is no part of the rate
+            self._work.meter.started = flight.begun
         self._starts[position] += 1
         if self._starts[position] > _MOST_STARTS:
             raise PrepError(
@@ -136,13 +138,13 @@ class Pool[J, R]:
             return
         self._flights.pop(position).future.release()
         self._partly.pop(position, None)
-        self._heard, size = time.monotonic(), self._work.sizes[position]
+        seconds, size = time.monotonic() - flight.begun, self._work.sizes[position]
         self._done += size
         if flight.worker:
             worker = self._roster.known[flight.worker]
             worker.finished, worker.stuck = worker.finished + 1, False
-            self._longest = max(self._longest, self._heard - flight.begun)
-            self._paces.append((self._heard - flight.begun) / max(size, 1))
+            self._longest = max(self._longest, seconds)
+            self._paces.append(seconds / max(size, 1))
         self._work.on_done(position)
 
     def _retry(self, position: int, error: OSError | None) -> None:
@@ -165,8 +167,10 @@ class Pool[J, R]:
         notes = [f"{each} is {each.trouble}" for each in frozen.values()][:2]
         if not self._crew.workers:
             notes.append(self._crew.lack)
-        elif now - self._heard > tasks.SILENT_SECONDS:
-            notes.append(f"no word from its tasks for {duration(now - self._heard)}")
+        elif (silence := now - self._roster.heard) > tasks.SILENT_SECONDS:
+            notes.append(f"no word from any task for {duration(silence)}")
+        elif not self._starts:
+            notes.append("queued")
         self._note = ", ".join(notes)
         self._roster.count(self._work.name, self._work.meter)
 

@@ -59,7 +59,8 @@ class Worker:
 class Roster:
     """Shared by all that runs on one client. `known` has every worker that was ever seen, by its address.
 
-    Tasks report to the `topic`, and each report goes to the one of the `listeners` that it names.
+    Tasks report to the `topic`, and each report goes to the one of the `listeners` that it names. The last one was
+    `heard` at that time.
     """
 
     def __init__(self, client: "Client") -> None:
@@ -69,6 +70,7 @@ class Roster:
         self.known: dict[str, Worker] = {}
         self.present: dict[str, Worker] = {}
         self.listeners: dict[str, Callable[[tuple[int, int | None, str]], object]] = {}
+        self.heard = time.monotonic()
         self._scheduler: Any = client.scheduler
         self._lock, self._looked = threading.Lock(), -math.inf
         client.subscribe_topic(self.topic, self._hear)
@@ -78,6 +80,7 @@ class Roster:
     def _hear(self, event: tuple[float, Any]) -> None:
         listener, position, done, address, name = event[1]
         self.known.setdefault(address, Worker(name)).stuck = False
+        self.heard = time.monotonic()
         if tell := self.listeners.get(listener):
             tell((position, done, address))
 

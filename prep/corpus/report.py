@@ -37,6 +37,10 @@ class StoreOutcome:
         return found | {"digest": self.summary and self.summary.digest, "remarks": self.remarks}
 
 
+def told(who: str, remarks: str) -> str:
+    return f"{who}: {remarks}".replace("\n", "\n  ")
+
+
 def _count(number: int | None) -> str:
     return "-" if number is None else f"{number:,}"
 
@@ -80,7 +84,7 @@ class BuildReport:
         said = defaultdict[str, list[str]](list)
         for name, each in self.stores.items():
             said[each.remarks].append(name)
-        lines = [f"{', '.join(names)}: {remarks}" for remarks, names in said.items() if remarks]
+        lines = [told(", ".join(names), remarks) for remarks, names in said.items() if remarks]
         lines += [*[""] * bool(lines), *self._table(), ""]
         if self.dry_run:
             todo = [each for each in self.stores.values() if each.worked]

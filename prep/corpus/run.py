@@ -22,7 +22,7 @@ from prep.cluster.stopping import stoppable
 from prep.corpus import file as corpus_file
 from prep.corpus import stores
 from prep.corpus.file import ClusterKeys, Corpus, Entry
-from prep.corpus.report import BuildReport, StoreOutcome
+from prep.corpus.report import BuildReport, StoreOutcome, told
 from prep.errors import PrepError
 from prep.locations import Location
 from prep.manifest.diff import compared_columns
@@ -78,7 +78,7 @@ class _Schedule:
             self._board.stores[entry.name] = "reading the download"
             self._outcomes[entry.name] = outcome = stores.built(entry, entry.own(self._terms), give_way, self._turn)
             self._board.stores[entry.name] = outcome.state
-            self._board.say(f"{entry.name}: {outcome.state}" + f". {outcome.remarks}" * bool(outcome.status))
+            self._board.say(told(entry.name, outcome.state + f". {outcome.remarks}" * bool(outcome.status)))
         except KeyboardInterrupt:
             if self._in_process:
                 raise

@@ -18,6 +18,7 @@ from prep.manifest import changes
 from prep.manifest.diff import compare, compared_columns
 from prep.manifest.lock import Lock
 from prep.manifest.record import Manifest
+from prep.passes.convert.estimate import START_SECONDS
 from prep.passes.derive.run import add_fields, waiting_for
 from prep.passes.results import Result, unread_lines
 from prep.passes.runner import Terms
@@ -77,7 +78,7 @@ def built(
     except Exception as error:  # even a bug in one store must not cost the others
         return _failure(entry, error, time.perf_counter() - start)
     after, seconds = last.manifest.summary, time.perf_counter() - start
-    return StoreOutcome(state, place, after, after.samples, first.worked, last.bytes, seconds, "\n  ".join(lines))
+    return StoreOutcome(state, place, after, after.samples, first.worked, last.bytes, seconds, "\n".join(lines))
 
 
 def foreseen(entry: Entry, terms: Terms, cluster: ClusterOptions) -> StoreOutcome:
@@ -103,5 +104,5 @@ def foreseen(entry: Entry, terms: Terms, cluster: ClusterOptions) -> StoreOutcom
     if before and not (outlook.is_current or cost):
         lines.append("Its splits, exclusions or list of samples would change.")
     lines += (f"Trial of {failure}" for failure in (cost.failed_trials if cost else ()))
-    seconds = cost.seconds if cost else None
-    return StoreOutcome(state, place, before, outlook.samples, worked, size, seconds, "\n  ".join(lines))
+    seconds = cost.seconds - START_SECONDS if cost else None
+    return StoreOutcome(state, place, before, outlook.samples, worked, size, seconds, "\n".join(lines))

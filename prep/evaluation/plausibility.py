@@ -39,7 +39,9 @@ def orders(values: Array, window: Window, truth: Array, valid: Array, sign: int)
     rows, columns = rows[known := valid[rows, columns]], columns[known]
 
     def order(picked: Array) -> Array:
-        return np.asarray((picked[1:] > picked[:-1]).astype(int) - (picked[1:] < picked[:-1]))
+        rises: Array = picked[1:] > picked[:-1]
+        falls: Array = picked[1:] < picked[:-1]
+        return np.asarray(rises.astype(int) - falls)
 
     true = order(truth[rows, columns])
     views = (values[::down, ::along][window] for down, along in ((1, 1), *_FLIPS.values()))

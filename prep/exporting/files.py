@@ -86,7 +86,8 @@ def _description(encoder: Encoder, form: str, jobs: list[ExportJob]) -> dict[str
     depth = None
     if attributes.depth and "depth" in extract.fields:
         depth = {key: value for key, value in to_json(attributes.depth).items() if key != "curve"}
-        depth |= {"per_metre": encoder.per_metre, "mask": attributes.depth_mask}
+        mask = attributes.depth_mask if attributes.depth_mask in extract.fields else None
+        depth |= {"per_metre": encoder.per_metre, "mask": mask}
     labels = json.dumps([extract.store.labels(at) for job in jobs for at in job.positions])
     digests = {name: each for name, each in attributes.other_digests.items() if name in extract.fields}
     found = {

@@ -11,6 +11,7 @@ from prep.cluster.clients import ClusterOptions
 from prep.cluster.progress import Progress
 from prep.cluster.stopping import stoppable
 from prep.errors import PrepError
+from prep.evaluation.ground_truth import depth_mask
 from prep.exporting import files, smaller
 from prep.exporting.files import Exported
 from prep.exporting.selection import Extract
@@ -31,6 +32,7 @@ def export(
     fields: str | Sequence[str] | None = None,
     max_side: int | None = None,
     per_metre: float | None = None,
+    masks: bool = True,
     manifest: Location | None = None,
     overwrite: bool = False,
     workers: int | None = None,
@@ -41,7 +43,8 @@ def export(
 ) -> Exported | Result:
     """Write a store's samples as folders of files, as WebDataset or as a smaller store, as `prep export` does.
 
-    Depth is float32 metres, or with `per_metre` a 16-bit PNG that has so many counts to the metre.
+    Depth is float32 metres, or with `per_metre` a 16-bit PNG that has so many counts to the metre. `masks=False` is
+    --no-masks.
     """
     terms = Terms(ClusterOptions(workers, scheduler, slurm, dashboard), Progress.new(quiet), manifest, overwrite)
     if as_ not in get_args(Form):
@@ -60,5 +63,7 @@ def export(
         return smaller.write(extract, locations.absolute(out), terms)
     if manifest or locations.is_url(place):
         raise PrepError(f"--as {as_} writes to a folder on a disk, and has no manifest. Only --as zarr takes those.")
+    if masks and "depth" in extract.fields:
+        depth_mask(extract.store, extract.store.positions(split, ["depth"]), "--no-masks")
     with stoppable():
         return files.write(extract, place, as_, per_metre, terms)

@@ -51,9 +51,10 @@ class Extract:
 
 
 def _companions(store: Store, wanted: set[str]) -> set[str]:
-    """The fields without which these would be misread: where depth is no surface, and how a lens bends."""
+    """The fields without which these would be misread: where depth is no surface, and where pixels look."""
     by_kind = {kinds.of(store.types[name]).field.kind: name for name in reversed(store.fields)}
     found = {store.attributes.depth_mask, by_kind.get("sky")} if "depth" in wanted else set()
-    found |= {by_kind.get("distortion")} if by_kind.get("intrinsics") in wanted else set()
+    found |= {by_kind.get("intrinsics")} if "depth" in wanted and store.depth and store.depth.kind == "ray" else set()
+    found |= {by_kind.get("distortion")} if by_kind.get("intrinsics") in {*wanted, *found} - {None} else set()
     found |= {by_kind.get(kinds.of(store.types[name]).moves_with or "-") for name in wanted}
     return set(filter(None, found))

@@ -67,9 +67,10 @@ def _header(extract: Extract) -> Header:
     """The store's own, so that training and evaluation know the dataset. Derived fields become ordinary ones."""
     old = Header.taking(Manifest.in_store(extract.store.folder, lambda column: column == "id").summary)
     max_side = min(filter(None, (old.options.get("max_side"), extract.max_side)), default=None)
+    taken = {"exported_fields": list(extract.fields), "exported_split": extract.split}
     return old.with_derived({}).but(
         recipe=old.recipe.but(version=f"{old.recipe.version.removesuffix(', exported')}, exported"),
-        options=old.options | {"max_side": max_side, "fields": list(extract.fields), "split": extract.split},
+        options=old.options | {"max_side": max_side} | taken,
         declared=extract.fields,
         excluded=(),
     )

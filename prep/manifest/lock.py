@@ -58,7 +58,7 @@ class Lock(Destination):
         return compare(self._manifest, manifest)
 
     def _differs(self, lines: Iterable[str]) -> NotAsLocked:
-        return NotAsLocked("\n  ".join([f"It differs from {units.path(self.path)}:", *lines]))
+        return NotAsLocked("\n".join([f"It differs from {units.path(self.path)}:", *lines]))
 
     def write(self, manifest: Manifest, store: Folder | None) -> None:
         self._remember(store, None)

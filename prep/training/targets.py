@@ -42,7 +42,9 @@ def rays(frame: Frame) -> Array:
 
 
 def points(frame: Frame, z: Array) -> Array:
-    return np.asarray(plane(frame) * np.where(z > 0, z, np.nan)[..., None])
+    ahead: Array = np.where(z > 0, z, np.nan)
+    found: Array = plane(frame) * ahead[..., None]
+    return found
 
 
 def disparity(z: Array, sky: Array | None) -> Array:

@@ -189,4 +189,6 @@ class Pairs(Views):
         return self.overlap
 
     def _views(self, index: SupportsIndex, random: np.random.Generator) -> list[int]:
-        return [int(self.positions[index]), int(self._partners[random.integers(*self._spans[index])])]
+        start, stop = self._spans[index].tolist()
+        pair = int(random.integers(int(start), int(stop)))
+        return [int(self.positions[index]), int(self._partners[pair])]

@@ -100,3 +100,31 @@ def test_a_manifest_holds_no_path_or_time(run, raw, tmp_path):
     run(raw=shutil.copytree(raw, "elsewhere", copy_function=shutil.copy), out="b/toy.zarr")
     assert [path.read_bytes() for path in sorted(Path("manifests").iterdir())] == first
     assert tmp_path.name.encode() not in first[0]
+
+
+def test_every_manifest_against_git(run, raw, cli, monkeypatch):
+    def commit():
+        for command in ("init", "add -A", "-c user.name=test -c user.email=test@example.com commit -m stores"):
+            subprocess.run(["git", *command.split()], check=True, capture_output=True)
+
+    assert cli("diff").returncode == 2
+    run()
+    run(out="same.zarr", limit=3)
+    run(out="gone.zarr", limit=2, manifest="old/gone.json")
+    commit()
+    assert cli("diff").stdout == "0 of 3 manifest(s) differ from HEAD.\n"
+    (raw / "d").rename(raw / "d `|<b>@all")
+    run(far=15, overwrite=True)
+    run(out="new.zarr", limit=1)
+    shutil.rmtree("old")
+    monkeypatch.chdir("raw")
+    found = json.loads(cli("diff", "--json").stdout)
+    assert (found["added"], found["removed"]) == (["../manifests/new.json"], ["../old/gone.json"])
+    assert [each["different"] for each in found["manifests"].values()] == [False, True]
+    monkeypatch.chdir("..")
+    commit()
+    done = cli("diff", "--against", "HEAD~1", "--markdown")
+    assert done.returncode == 1 and not prep.diff() and prep.diff("toy.zarr", against="HEAD~1")
+    assert "| Farthest depth | 21 m | 15 m |" in done.stdout and "- Added 4: `` d `|<b>@all/000 ``" in done.stdout
+    assert "### `old/gone.json`\n\nDeleted: 2 samples" in done.stdout
+    assert "no such commit" in cli("diff", "--against", "--output=x").stderr

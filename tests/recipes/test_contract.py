@@ -85,13 +85,10 @@ def test_max_side_shrinks_every_field_and_invents_no_depth(made, build):
 
 
 def test_the_committed_manifest_is_reproduced(made):
-    """After a deliberate change, PREP_RECORD=1 writes them anew."""
+    """After a deliberate change, `prep demo` and then `prep build --overwrite` write them anew."""
     name, _, store, manifest = made
     jsonschema.validate(to_json(manifest.summary), json.loads((MANIFESTS / "schema.json").read_text()))
     path = MANIFESTS / "demo" / f"{name}.json"
-    if os.environ.get("PREP_RECORD"):
-        for file, data in manifest.files(path.name).items():
-            path.with_name(file).write_bytes(data)
     assert manifest.summary.digest == Manifest.load(path).summary.digest, prep.diff(path, store.location).to_json()
 
 

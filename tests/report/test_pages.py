@@ -1,12 +1,10 @@
 """The summary, and the pages in a real browser."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from playwright.sync_api import sync_playwright
 
 import prep
 from prep import demo
@@ -19,24 +17,20 @@ MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
 
 
 @pytest.fixture(scope="module")
-def visit():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+def visit(browser):
+    def visit(path):
+        """The page, once it is seen to be sound at a phone's width."""
+        page, requests, errors = browser.new_page(viewport={"width": 375, "height": 700}), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: errors.append(what))
+        page.goto(address := Path(path).absolute().as_uri())
+        assert not errors and {url for url in requests if not url.startswith("data:")} == {address}
+        assert page.evaluate("document.images.length && [...document.images].every(i => i.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        return page
 
-        def visit(path):
-            """The page, once it is seen to be sound at a phone's width."""
-            page, requests, errors = browser.new_page(viewport={"width": 375, "height": 700}), [], []
-            page.on("request", lambda request: requests.append(request.url))
-            for event in ("console", "pageerror", "dialog"):
-                page.on(event, lambda what: errors.append(what))
-            page.goto(address := Path(path).absolute().as_uri())
-            assert not errors and {url for url in requests if not url.startswith("data:")} == {address}
-            assert page.evaluate("document.images.length && [...document.images].every(i => i.naturalWidth > 0)")
-            assert page.evaluate("document.documentElement.scrollWidth") <= 375
-            return page
-
-        yield visit
+    return visit
 
 
 def test_markup_in_names_shows_as_text(run, raw, cli, visit):

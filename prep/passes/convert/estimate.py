@@ -10,7 +10,7 @@ from prep.passes.results import Estimate
 from prep.store.shards import ShardWriter, digest
 
 _TRIALS, _TRIAL_SECONDS = 12, 3.0
-_START_SECONDS = 2.0
+START_SECONDS = 2.0
 
 
 def estimate(plan: Plan, options: clients.ClusterOptions) -> Estimate:
@@ -47,7 +47,7 @@ def estimate(plan: Plan, options: clients.ClusterOptions) -> Estimate:
         bytes=round(sum(written) / len(seconds) * count) + indexes,
         # A shard of each field and a receipt; each field's metadata and shapes; the lists, and the store's records.
         files=shards * (len(held) + 1) + 3 * len(held) + 14 + 2 * any(item.time is not None for item in plan.items),
-        seconds=_START_SECONDS + sum(warm) / len(warm) * count / min(workers, shards),
+        seconds=START_SECONDS + sum(warm) / len(warm) * count / min(workers, shards),
         workers=workers,
         unread=plan.unread,
     )
