@@ -18,6 +18,7 @@ from PIL import Image
 import prep
 from benchmarks import conversion, measure
 from benchmarks.cases import CASES
+from benchmarks.corpus import build, export
 from benchmarks.inputs import Inputs, diw_record
 from benchmarks.measure import PREP, timed
 from benchmarks.reading import files
@@ -213,5 +214,5 @@ def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (startup, options, check, scores, files, s3, growth, big_diff, masks, gpu)
+    for part in (startup, options, build, export, check, scores, files, s3, growth, big_diff, masks, gpu)
 }

@@ -1,7 +1,6 @@
 """`prep init` and `prep build`."""
 
 import json
-from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -29,7 +28,7 @@ def init(
     print(f"Next: prep build --dry-run{f' --file {path}' * (file != 'prep.toml')}")
 
 
-@partial(options.on_cluster, head_start=True)
+@options.on_cluster
 def build(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="Only these stores.")] = None,
     file: File = "prep.toml",
@@ -50,6 +49,7 @@ def build(
     One store's failure does not stop the others. Run the same command again to resume, or to take in changes.
     """
     flags: dict[str, Any] = {"gpu": gpu, "overwrite": overwrite, "reconvert": reconvert}
+    options.collect_less()
     report = prep.build(*names or (), file=file, locked=locked, dry_run=dry_run, **flags, **cluster)
     print(json.dumps(report.to_json()) if as_json else report)
     raise typer.Exit(0 if dry_run and not locked else report.status)

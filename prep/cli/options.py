@@ -1,5 +1,7 @@
 """Options and habits that several commands share."""
 
+import atexit
+import gc
 import inspect
 import signal
 import sys
@@ -24,6 +26,12 @@ StoreName = Annotated[str, typer.Argument(metavar="RECIPE|STORE", help="A store,
 
 def examples(*commands: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def collect_less() -> None:
+    """Spare a short run most garbage collection. Cycles that are left at its end are then not finalized."""
+    gc.set_threshold(200_000)
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # torch would report them as leaks
 
 
 def _cluster(

@@ -1,7 +1,5 @@
 """`prep run RECIPE`: one subcommand for each recipe, made from the recipe's fields."""
 
-import atexit
-import gc
 import inspect
 import sys
 from typing import Annotated, Any
@@ -51,12 +49,6 @@ def _common(
     """The options of every recipe, as a signature for Typer."""
 
 
-def _collect_less() -> None:
-    """Spare a short run most garbage collection. Cycles that are left at its end are then not finalized."""
-    gc.set_threshold(200_000)
-    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # torch would report them as leaks
-
-
 def _keep_pandas_out() -> None:
     """Have Arrow look for pandas now, and in vain. Where pandas is installed, importing it is a fifth of a short run.
 
@@ -78,7 +70,7 @@ def _command(name: str) -> Any:
 
     def run(**values: Any) -> None:
         if recipe.is_built_in():  # so that no code of the user's runs in this process
-            _collect_less()
+            options.collect_less()
             _keep_pandas_out()
         print(prep.run(recipe, **values))
 

@@ -36,6 +36,9 @@ _CONFIG = {
     # Tasks return no data, so there is nothing to spill, and a paused worker would never resume.
     **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
     "distributed.worker.profile.enabled": False,
+    # Dask's watch over its own event loops, which would take some percent of a core in each process.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 _FEW_FORKS = 4
 _owns_fork_server = ContextVar("owns_fork_server", default=False)

@@ -92,5 +92,5 @@ class BuildReport:
             cost = f"Converting would write about {units.size(size)} in {units.duration(seconds)}. "
             lines.append(f"{cost * bool(todo)}No store was written.")
         else:
-            lines += [*leak_lines(self.leaks), f"The build took {units.duration(self.seconds)}."]
+            lines += [*leak_lines(self.leaks, most=4), f"The build took {units.duration(self.seconds)}."]
         return units.printable("\n".join(lines))

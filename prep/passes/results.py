@@ -148,14 +148,14 @@ class Verdict:
         return units.printable("\n".join(lines + leak_lines(self.leaks)))
 
 
-def leak_lines(leaks: list[Problem]) -> list[str]:
-    return [f"Splits: {len(leaks):,} leak(s)" if leaks else "Splits: no leak", *_problems(leaks)]
+def leak_lines(leaks: list[Problem], most: int = _MOST_LISTED) -> list[str]:
+    return [f"Splits: {len(leaks):,} leak(s)" if leaks else "Splits: no leak", *_problems(leaks, most)]
 
 
-def _problems(problems: list[Problem]) -> list[str]:
+def _problems(problems: list[Problem], most: int = _MOST_LISTED) -> list[str]:
     lines = []
-    for problem in problems[:_MOST_LISTED]:
-        lines += [f"  {problem.what}", *(f"    {id}" for id in problem.ids[:_MOST_LISTED])]
-        if len(problem.ids) > _MOST_LISTED:
-            lines.append(f"    and {len(problem.ids) - _MOST_LISTED:,} more samples: see --json")
-    return lines + [f"  and {len(problems) - _MOST_LISTED:,} more: see --json"] * (len(problems) > _MOST_LISTED)
+    for problem in problems[:most]:
+        lines += [f"  {problem.what}", *(f"    {id}" for id in problem.ids[:most])]
+        if len(problem.ids) > most:
+            lines.append(f"    and {len(problem.ids) - most:,} more samples: see --json")
+    return lines + [f"  and {len(problems) - most:,} more: see --json"] * (len(problems) > most)
