@@ -21,7 +21,7 @@ def build(inputs: Inputs, folder: Path, scale: float) -> Iterator[tuple[str, str
     shutil.copytree(ROOT / "manifests/demo", folder / "manifests/demo")
     for name in demo.NAMES:
         demo.generate(name, folder / "data/demo/raw" / name)
-    commands = [("run", name, "--raw", f"data/demo/raw/{name}") for name in demo.NAMES]
+    commands: list[tuple[str, ...]] = [("run", name, "--raw", f"data/demo/raw/{name}") for name in demo.NAMES]
     commands += [("masks", name) for name in demo.NAMES if registry.find(name)().mask_classes()]
     turns = []
     for _ in range(_TURNS):

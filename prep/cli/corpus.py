@@ -52,4 +52,4 @@ def build(
     options.collect_less()
     report = prep.build(*names or (), file=file, locked=locked, dry_run=dry_run, **flags, **cluster)
     print(json.dumps(report.to_json()) if as_json else report)
-    raise typer.Exit(0 if dry_run and not locked else report.status)
+    raise typer.Exit(report.status)

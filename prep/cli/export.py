@@ -26,7 +26,7 @@ def export(
         float | None, typer.Option(metavar="N", help="Write depth as 16-bit PNG, with N counts to the metre.")
     ] = None,
     masks: Annotated[
-        bool, typer.Option("--masks/--no-masks", help="Refuse depth that still needs `prep masks`.")
+        bool, typer.Option("--masks/--no-masks", help="Require and export the mask that rendered depth needs.")
     ] = True,
     manifest: options.Manifest = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow replacing another export.")] = False,

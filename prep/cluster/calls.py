@@ -32,6 +32,20 @@ def caller() -> Callable[..., Any]:
     return call
 
 
+def poster() -> Callable[..., None]:
+    """As `caller`, but the pickled answer goes to a topic. Fetching it from a frozen worker would never end."""
+    call = caller()
+
+    def post(topic: str, label: tuple[Any, ...], function: str, *arguments: Any) -> None:
+        import cloudpickle
+        from distributed import get_worker
+
+        answer, worker = cloudpickle.dumps(call(function, topic, label, *arguments)), get_worker()
+        worker.log_event(topic, (*label, answer, worker.address, str(worker.name)))
+
+    return post
+
+
 def unwrapped(answer: tuple[str | None, Any]) -> Any:
     """The result in what a `caller` has returned."""
     mismatch, result = answer

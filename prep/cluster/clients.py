@@ -110,10 +110,11 @@ class Cluster(AbstractContextManager["Cluster"]):
                 raise self._failure
             if not self._roster:
                 try:
-                    self._roster = Roster(client := self._connect())
+                    self._roster = Roster(client := self._connect(), self._progress.say)
                 except PrepError as error:
                     self._failure = error
                     raise
+                self._open.callback(self._roster.close)
                 self._gpus = gpus.OnePerGpu(self._roster, self._progress.say)
                 self._progress.say(f"Dashboard: {(link := client.dashboard_link)}")
                 if not self.options.scheduler:
@@ -175,14 +176,17 @@ class Cluster(AbstractContextManager["Cluster"]):
 
         On SLURM, asking is what keeps jobs coming.
         """
-        roster, lack = self.roster, "waiting for a worker to join"
-        if jobs := (gpu and self._jobs.get("GPU")) or self._jobs.get("CPU"):
-            lack += f" ({jobs.kind} jobs: {jobs.tend(roster) or 'none yet'})"
-        workers = {at: each for at, each in roster.look().items() if each.responds}
+        roster = self.roster
+        jobs = self._jobs.get("GPU" if gpu and "GPU" in self._jobs else "CPU")
+        queue = f" ({jobs.kind} jobs: {jobs.tend(roster) or 'none yet'})" if jobs else ""
+        present = roster.look()
+        workers = {at: each for at, each in present.items() if each.responds}
+        lack = f"waiting for a worker to {'respond' if len(workers) < len(present) else 'join'}{queue}"
         if not gpu:
             return Crew(list(workers), lack)
         able = [at for at, each in workers.items() if not jobs or jobs.owns(each)]
-        return Crew(self._gpus(able), f"waiting for a GPU ({self._gpus.problem})" if able else lack, chosen=True)
+        chosen = self._gpus(able, more_to_come=bool(jobs and jobs.lacks_some(workers.values())))
+        return Crew(chosen, f"waiting for a GPU ({self._gpus.problem}){queue}" if able else lack, chosen=True)
 
     def release_gpus(self) -> None:
         """End the jobs that were only there for their GPUs."""

@@ -1,11 +1,13 @@
 """Finding GPUs with torch, and giving each to one worker."""
 
+import math
 import socket
 import time
 import warnings
 from collections import Counter
 from collections.abc import Callable
 
+from prep.cluster import tasks
 from prep.cluster.roster import Roster
 from prep.cluster.tasks import ATTEMPTS
 from prep.errors import PrepError, missing_torch
@@ -76,10 +78,10 @@ class OnePerGpu:
         self._roster, self._say, self.problem = roster, say, ""
         self._cards: dict[str, tuple[list[str], str | None]] = {}
         self._owners, self._refusals = dict[str, str](), Counter[tuple[str, str]]()
-        self._found_any, self._tried = False, 0.0
+        self._had_one, self._tried = -math.inf, 0.0
 
-    def __call__(self, workers: list[str]) -> list[str]:
-        """Those of these workers that have a card."""
+    def __call__(self, workers: list[str], more_to_come: bool = False) -> list[str]:
+        """Those of these workers that have a card. Raises if none can have one, and there are no `more_to_come`."""
         if new := [worker for worker in workers if worker not in self._cards]:
             self._cards |= self._roster.ask(f"{__name__}:visible", workers=new)
         self._owners = {gpu: worker for gpu, worker in self._owners.items() if worker in workers}
@@ -90,11 +92,14 @@ class OnePerGpu:
             is_free = gpu not in self._owners and worker not in self._owners.values()
             if is_free and self._refusals[worker, gpu] < (ATTEMPTS if is_time else 1):
                 self._claim(worker, index, gpu)
-        self._found_any |= bool(self._owners)
-        if cards and not self._owners and all(self._refusals[worker, gpu] >= ATTEMPTS for worker, _, gpu in claims):
+        if self._owners:
+            self._had_one = time.monotonic()
+        elif cards and all(self._refusals[worker, gpu] >= ATTEMPTS for worker, _, gpu in claims):
             if not claims:
                 self.problem = "; ".join(sorted({problem for _, problem in cards.values() if problem})[:3])
-            if claims or not self._found_any:  # else the worker that had one may just be restarting
+            # The worker that had one may just be restarting. Where none sees a card, one may yet join.
+            may_return = time.monotonic() - self._had_one < (2 * tasks.SILENT_SECONDS if claims else math.inf)
+            if not may_return and not more_to_come:
                 check(f"no worker has a GPU: {self.problem}")
         return list(self._owners.values())
 

@@ -1,5 +1,7 @@
 """The file of `--slurm`, and the script of a job that it describes. dask-jobqueue writes the script."""
 
+import argparse
+import getpass
 import os
 import re
 import shlex
@@ -69,7 +71,8 @@ class JobFile(Struct, frozen=True):
             raise ValueError(f"`processes` is {self.workers}, and may be no more than `cores`.")
         try:
             self.script("tls://scheduler", "trial", [])
-        except (TypeError, ZeroDivisionError) as error:
+            self.log("0")
+        except (TypeError, ZeroDivisionError, argparse.ArgumentError) as error:
             raise ValueError(error) from None
 
     @property
@@ -77,8 +80,18 @@ class JobFile(Struct, frozen=True):
         return self.processes or self.cores
 
     def log(self, job: str) -> str:
-        """The file that a job's output goes to."""
-        return os.path.join(folder(self.log_directory), f"slurm-{job}.out")
+        """The file that a job's errors go to: prep's choice, unless a directive makes another."""
+        words = [word for line in self._directives() for word in shlex.split(line, comments=True)]
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument("-o", "--output")
+        parser.add_argument("-e", "--error")
+        given = parser.parse_known_args(words)[0]
+        known = {"%": "%", "j": job, "J": job, "A": job, "x": self.job_name, "u": getpass.getuser()}
+        return os.path.abspath(re.sub("%(.)", lambda match: known.get(match[1], match[0]), given.error or given.output))
+
+    def _directives(self) -> list[str]:
+        log = os.path.join(folder(self.log_directory).replace("%", "%%"), "slurm-%j.out")
+        return [f"--output={shlex.quote(log)}", *_listed(self.job_extra_directives)]
 
     def script(self, scheduler: str, name: str, arguments: Sequence[str]) -> str:
         """The script of one job, whose workers have this `name` and take these further `arguments`."""
@@ -96,8 +109,7 @@ class JobFile(Struct, frozen=True):
         # Text that names no file is a command, such as "srun python".
         python = self.python or sys.executable
         given["python"] = shlex.quote(python) if os.path.isfile(python) else python
-        log = self.log("").replace("%", "%%").removesuffix(".out") + "%j.out"
-        given["job_extra_directives"] = [f"--output={shlex.quote(log)}", *_listed(self.job_extra_directives)]
+        given["job_extra_directives"] = self._directives()
         given["job_directives_skip"] = _listed(self.job_directives_skip)
         given["job_script_prologue"] = [
             f"export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON={shlex.quote(str(WORKER_ENVIRONMENT))}",
@@ -142,7 +154,7 @@ def _listed(value: Any) -> list[Any]:
 
 def _word(text: str) -> str:
     """One word for the shell, in which only variables, such as a node's $TMPDIR, are expanded."""
-    escaped = re.sub(r'(["`\\]|\$(?![A-Za-z_]|\{\w+\}))', r"\\\1", os.path.expanduser(text))
+    escaped = re.sub(r'(["`\\]|\$(?![A-Za-z_]|\{\w))', r"\\\1", os.path.expanduser(text))
     return f'"{escaped}"'
 
 

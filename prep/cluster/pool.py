@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cloudpickle
 
 from prep.cluster import calls, tasks
-from prep.cluster.roster import GONE, LOOK_SECONDS, Roster, Worker
+from prep.cluster.roster import GONE, LOOK_SECONDS, News, Roster, Worker
 from prep.cluster.tasks import ATTEMPTS, Workload
 from prep.errors import PrepError
 from prep.units import duration
@@ -49,6 +49,8 @@ class _Flight:
     worker: str | None = None
     begun: float = 0.0
     heard: float = 0.0
+    hung: float = 0.0
+    """When the try was begun that was last found to hang."""
 
 
 class Pool[J, R]:
@@ -59,8 +61,8 @@ class Pool[J, R]:
         self._id, self._task, self._rank = uuid.uuid4().hex, cloudpickle.dumps(work.task), next(_order)
         self._waiting, self._flights = deque(range(len(work.jobs))), dict[int, _Flight]()
         self._results, self._partly, self._done = dict[int, R](), dict[int, int](), work.meter.done
-        self._failures, self._moves, self._starts = Counter[int](), Counter[int](), Counter[int]()
-        self._events: SimpleQueue[tuple[int, Any, str]] = SimpleQueue()
+        self._failures, self._moves, self._starts, self._hangs = (Counter[int]() for _ in range(4))
+        self._events: SimpleQueue[News] = SimpleQueue()
         self._paces, self._longest = deque[float](maxlen=100), 0.0
         self._note = ""
 
@@ -75,8 +77,7 @@ class Pool[J, R]:
                     reviewed = time.monotonic()
                 self._submit()
                 with suppress(Empty):
-                    position, news, worker = self._events.get(timeout=LOOK_SECONDS)
-                    self._hear(position, news, worker) if worker else self._land(position, news)
+                    self._hear(self._events.get(timeout=LOOK_SECONDS))
                 meter.show(self._done + sum(self._partly.values()), self._note)
             roster.count(self._work.name, meter)
         finally:
@@ -94,26 +95,31 @@ class Pool[J, R]:
             position, home = self._waiting.popleft(), None
             if placed:
                 home = min(crew.workers, key=Counter(each.home for each in self._flights.values()).__getitem__)
+            key = f"{work.name}-{uuid.uuid4().hex}"
             future = self._roster.client.submit(
-                calls.caller(),
-                "prep.cluster.worker:perform",
-                *(self._task, pickle.dumps(work.jobs[position]), self._roster.topic, self._id, position),
-                key=f"{work.name}-{uuid.uuid4().hex}",
+                calls.poster(),
+                *(self._roster.topic, (self._id, position, key), "prep.cluster.worker:perform"),
+                *(self._task, pickle.dumps(work.jobs[position])),
+                key=key,
                 workers=home,
                 # In the order in which they were asked for, but first those that only some workers can do.
                 priority=-position - (0 if crew.chosen else (self._rank + 1) << 32),
             )
             self._flights[position] = _Flight(future, home)
-            future.add_done_callback(lambda future, position=position: self._events.put((position, future, "")))
 
-    def _hear(self, position: int, done: int | None, worker: str) -> None:
-        """Take a task's report. Its first has no count."""
-        if not (flight := self._flights.get(position)) or flight.home not in (None, worker):
+    def _hear(self, news: News) -> None:
+        position, _, content, worker = news
+        if not (flight := self._flights.get(position)) or flight.future.key != news.key:
             return
         flight.heard = time.monotonic()
-        if done is not None:
-            self._partly[position] = max(done, self._partly.get(position, 0))
-            return
+        if isinstance(content, bytes):
+            self._land(position, flight, pickle.loads(content))
+        elif content is None:
+            self._begin(position, flight, worker)
+        else:
+            self._partly[position] = max(content, self._partly.get(position, 0))
+
+    def _begin(self, position: int, flight: _Flight, worker: str) -> None:
         flight.worker, flight.begun, self._roster.known[worker].task = worker, flight.heard, self._work.name
         if not self._starts and not self._done:  # the time in the queue is no part of the rate
             self._work.meter.started = flight.begun
@@ -124,17 +130,11 @@ class Pool[J, R]:
                 "Let workers live longer, as with a longer `walltime`. Finished work is kept."
             )
 
-    def _land(self, position: int, future: "Future[Any]") -> None:
-        from distributed import KilledWorker
-
-        if not (flight := self._flights.get(position)) or flight.future is not future:
-            return
-        if future.status == "cancelled":
-            raise PrepError(GONE)
+    def _land(self, position: int, flight: _Flight, answer: tuple[str | None, Any]) -> None:
         try:
-            self._results[position] = calls.unwrapped(future.result())
-        except (OSError, KilledWorker) as error:
-            self._retry(position, error if isinstance(error, OSError) else None)
+            self._results[position] = calls.unwrapped(answer)
+        except OSError as error:
+            self._retry(position, error)
             return
         self._flights.pop(position).future.release()
         self._partly.pop(position, None)
@@ -142,7 +142,7 @@ class Pool[J, R]:
         self._done += size
         if flight.worker:
             worker = self._roster.known[flight.worker]
-            worker.finished, worker.stuck = worker.finished + 1, False
+            worker.finished, worker.stuck = worker.finished + 1, None
             self._longest = max(self._longest, seconds)
             self._paces.append(seconds / max(size, 1))
         self._work.on_done(position)
@@ -156,12 +156,19 @@ class Pool[J, R]:
 
     def _review(self) -> None:
         """Look at the workers, and take jobs back from those that have left or frozen."""
+        from distributed import KilledWorker
+
         self._crew, present, now = self._find_crew(), self._roster.look(), time.monotonic()
         for position, flight in list(self._flights.items()):
-            if flight.home and flight.home not in present:  # or it would wait for ever for that worker
+            if flight.future.status == "cancelled":
+                raise PrepError(GONE)
+            error = flight.future.exception() if flight.future.status == "error" else None
+            if error and not isinstance(error, KilledWorker):
+                raise error
+            if error or (flight.home and flight.home not in present):  # or it would wait for ever for that worker
                 self._retry(position, None)
             elif (worker := present.get(flight.worker or "")) and self._events.empty():
-                self._judge(worker, flight, self._partly.get(position, 0), now)
+                self._judge(worker, position, now)
         if (frozen := {at: each for at, each in present.items() if not each.responds}) and self._crew.workers:
             self._relieve(frozen)
         notes = [f"{each} is {each.trouble}" for each in frozen.values()][:2]
@@ -174,18 +181,34 @@ class Pool[J, R]:
         self._note = ", ".join(notes)
         self._roster.count(self._work.name, self._work.meter)
 
-    def _judge(self, worker: Worker, flight: _Flight, done: int, now: float) -> None:
+    def _judge(self, worker: Worker, position: int, now: float) -> None:
         """Hold a job's pace against that of the finished ones. A task can hang, on a mount say, in a live worker."""
-        if self._paces:
-            worker.slowness = (now - flight.begun) / (done + 1) / median(self._paces) if now - flight.begun > 2 else 1
-            is_overdue = now - flight.heard > max(tasks.SILENT_SECONDS, _STUCK * self._longest)
-            worker.stuck |= is_overdue and worker.silence < tasks.SILENT_SECONDS / 2
+        flight, done = self._flights[position], self._partly.get(position, 0)
+        if not self._paces:
+            return
+        worker.slowness = (now - flight.begun) / (done + 1) / median(self._paces) if now - flight.begun > 2 else 1
+        is_overdue = now - flight.heard > max(tasks.SILENT_SECONDS, _STUCK * self._longest)
+        if is_overdue and not worker.stuck and worker.silence < tasks.SILENT_SECONDS / 2:
+            worker.stuck = now
+            if flight.hung != flight.begun:
+                flight.hung, self._hangs[position] = flight.begun, self._hangs[position] + 1
+            if self._hangs[position] >= ATTEMPTS:
+                raise PrepError(
+                    f"A shard of {self._work.name} has hung on {ATTEMPTS} workers. Is a file on a mount that does not "
+                    "answer? With --workers 0, a debugger shows where it waits. Finished work is kept."
+                )
 
     def _relieve(self, frozen: dict[str, Worker]) -> None:
         """Give their jobs to others. They are left to run, in case they are only slow: the first to finish counts."""
-        held = {key: at for at, keys in self._roster.client.processing().items() if at in frozen for key in keys}
-        moved = [at for at, each in self._flights.items() if each.future.key in held and self._moves[at] < ATTEMPTS]
-        for worker in (frozen[at] for at in {held[self._flights[position].future.key] for position in moved}):
+        holders = self._roster.holders()
+        moved = {
+            position: holder
+            for position, flight in self._flights.items()
+            if (holder := holders.get(str(flight.future.key))) in frozen
+            # One that hangs a second time is at fault itself, and would take all workers with it.
+            if self._moves[position] < ATTEMPTS and not (flight.hung and self._hangs[position] > 1)
+        }
+        for worker in (frozen[at] for at in frozen.keys() & moved.values()):
             news = f"{worker} is {worker.trouble}, so its work goes to another"
             self._work.meter.progress.board.say(f"{self._work.meter.label}: {news}")
         for position in reversed(moved):

@@ -9,7 +9,8 @@ import tempfile
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +24,12 @@ from prep.errors import PrepError
 _PAUSES = (0.0, 2.0, 20.0)
 """Seconds before a job is replaced, by how many have failed in a row. After one more, none is."""
 _SOONEST_QUERY, _LATEST_QUERY = 1.0, 30.0  # seconds between calls of squeue, which burden the controller
+_REFUSAL_PAUSE, _MOST_REFUSALS = 30.0, 20  # for a controller that is down, or a limit on submitted jobs
 _LOG_LINES = 12
 
 
 def _call(*command: str) -> str:
-    """What one of SLURM's commands prints. Ctrl-C does not reach it, so that no job is half submitted."""
+    """What one of SLURM's commands prints. A terminal's Ctrl-C does not reach it."""
     try:
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=120, start_new_session=True
@@ -48,6 +50,7 @@ class _Slot:
     state: str = ""
     seen: float = math.inf
     failures: int = 0
+    refusals: int = 0
     due: float = 0.0
 
     def has(self, worker: Worker) -> bool:
@@ -85,11 +88,13 @@ class Jobs:
                 if not slot.state or now - slot.seen > 2 * tasks.SILENT_SECONDS:
                     self._ended(slot, list(filter(slot.has, list(roster.known.values()))))
             for slot in (slot for slot in self._slots if not slot.id and now >= slot.due):
-                self._submit(slot)
+                # A thread is waited for even after Ctrl-C, so no job is submitted without its number being known.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(self._submit, slot).result()
             self._accepted = True
             if all(math.isinf(slot.due) for slot in self._slots):
                 raise PrepError(f"SLURM's {self.kind} jobs keep failing. Finished work is kept. {self._failure}")
-            states = Counter(slot.state for slot in self._slots if slot.id)
+            states = Counter(slot.state for slot in self._slots if slot.id or slot.refusals)
             return self._squeue_error or ", ".join(f"{count} {state}" for state, count in states.items())
 
     def _query(self, slots: list[_Slot]) -> None:
@@ -107,7 +112,7 @@ class Jobs:
     def _submit(self, slot: _Slot) -> None:
         name = f"{self.kind.lower()}-job{next(self._numbers)}"
         try:
-            os.makedirs(os.path.dirname(self._file.log("")), exist_ok=True)
+            os.makedirs(jobscript.folder(self._file.log_directory), exist_ok=True)
             with tempfile.NamedTemporaryFile("w", suffix=".sh") as script:
                 print(self._script(self._file, name), file=script, flush=True)
                 answer = _call("sbatch", script.name)
@@ -116,8 +121,11 @@ class Jobs:
         except OSError as error:
             if not self._accepted:
                 raise PrepError(f"sbatch refuses the {self.kind} jobs of --slurm: {error}") from None
-            self._failed(slot, f"sbatch refused the last one: {error}")
+            slot.refusals, slot.state = slot.refusals + 1, f"refused by sbatch ({error})"
+            slot.due = time.monotonic() + (_REFUSAL_PAUSE if slot.refusals < _MOST_REFUSALS else math.inf)
+            self._failure = f"sbatch refused the last one: {error}"
             return
+        slot.refusals = 0
         slot.id, slot.name, slot.state, slot.seen, slot.due = match[1], name, "submitted", math.inf, time.monotonic()
 
     def _ended(self, slot: _Slot, workers: list[Worker]) -> None:
@@ -155,6 +163,10 @@ class Jobs:
             self._cancel([slot for slot in self._slots if slot.id])
             for slot in self._slots:
                 slot.id = ""
+
+    def lacks_some(self, workers: Collection[Worker]) -> bool:
+        """Whether any job has none of these workers, and may yet bring some."""
+        return any(math.isfinite(slot.due) and not (slot.id and any(map(slot.has, workers))) for slot in self._slots)
 
     def owns(self, worker: Worker) -> bool:
         return any(slot.id and slot.has(worker) for slot in self._slots)

@@ -32,14 +32,14 @@ def check_visible(places: Sequence[str]) -> None:
             )
 
 
-def perform(task: bytes, job: bytes, topic: str, listener: str, position: int) -> Any:
-    """Run a task, and report on the `topic`: at its start, as it goes, and at its end."""
+def perform(topic: str, label: tuple[Any, ...], task: bytes, job: bytes) -> Any:
+    """Run a task, and report on the `topic` at its start and as it goes."""
     cv2.setNumThreads(1)
     isolate_connections()
     worker, reported = get_worker(), time.monotonic()
 
     def tell(done: int | None) -> None:
-        worker.log_event(topic, (listener, position, done, worker.address, str(worker.name)))
+        worker.log_event(topic, (*label, done, worker.address, str(worker.name)))
 
     def report(done: int) -> None:
         nonlocal reported
@@ -48,14 +48,11 @@ def perform(task: bytes, job: bytes, topic: str, listener: str, position: int) -
             reported = time.monotonic()
 
     tell(None)
-    try:
-        result = pickle.loads(task)(pickle.loads(job), report)
-        if isinstance(result, Behind):
-            secede()  # which gives this task's place to the next
-            result = result.finish()
-    finally:
-        tell(0)  # by which a worker that was taken for stuck is known to be free
+    result = pickle.loads(task)(pickle.loads(job), report)
+    if isinstance(result, Behind):
+        secede()  # which gives this task's place to the next
+        result = result.finish()
     if not isinstance(result, Timings):
         return result
-    for label, seconds in result._asdict().items():
-        context_meter.digest_metric(label, seconds, "seconds")
+    for part, seconds in result._asdict().items():
+        context_meter.digest_metric(part, seconds, "seconds")

@@ -14,10 +14,8 @@ from prep.errors import PrepError
 from prep.exporting.selection import Extract
 from prep.fields import Array, Sample, decoded_name
 from prep.formats import images
-from prep.geometry import resample
 from prep.kinds.base import Finite
 from prep.kinds.maps import Label, Layer, Mask
-from prep.passes.convert.sample import shrunk
 
 RECORD = "_record"
 """Stands for the JSON file among a sample's fields, whose names cannot start so."""
@@ -39,7 +37,7 @@ def file_name(id: str, dots: bool) -> str:
 
 def _png(values: Array) -> bytes:
     # On photos, this is four times as fast as the lowest level of the usual search, and no larger.
-    quick = {"level": 1, "strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.UP}
+    quick: dict[str, Any] = {"level": 1, "strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.UP}
     return bytes(imagecodecs.png_encode(np.ascontiguousarray(values), **quick))
 
 
@@ -58,10 +56,8 @@ class Encoder:
 
     def __call__(self, position: int) -> dict[str, tuple[str, bytes]]:
         """The suffix and the bytes of each of a sample's files, by field."""
-        store, max_side = self.extract.store, self.extract.max_side
-        sample, record = store.arrays(position, [field.name for field in self.extract.stored]), store.labels(position)
-        if max_side and (smaller := resample.fitted(size := store.size(position), max_side)) != size:
-            sample = shrunk(sample, store.types, size, smaller)
+        store = self.extract.store
+        sample, record = self.extract.read(position), store.labels(position)
         files = {}
         for name, values in sample.items():
             kind = kinds.of(store.types[name])

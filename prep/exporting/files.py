@@ -28,9 +28,9 @@ from prep.schema.records import to_json
 from prep.store.fence import Fenced
 from prep.store.folder import LocalFolder, sync_path
 from prep.store.metadata import RECORDS
-from prep.store.reader import BUILDING, RETIRING
 
 DESCRIPTION = "export.json"
+_UNFINISHED, _REPLACED = ".prep-export", ".prep-export-old"  # not the names that a store at this place would use
 _SHARD_PIXELS, _MOST_SAMPLES, _FEWEST_SHARDS = 1e8, 2000, 4
 
 
@@ -183,11 +183,11 @@ def write(extract: Extract, place: str, form: str, per_metre: float | None, term
     """Make the export beside its place, and rename it when it is whole."""
     start, is_tar = time.perf_counter(), form == "webdataset"
     encoder, jobs = Encoder(extract, per_metre, maps_as_png=not is_tar), _jobs(extract, mixed=is_tar)
-    out, staging, new, worked = _Tree(place), _Tree(place + BUILDING), _description(encoder, form, jobs), 0
+    out, staging, new, worked = _Tree(place), _Tree(place + _UNFINISHED), _description(encoder, form, jobs), 0
     os.makedirs(os.path.dirname(place), exist_ok=True)
     with locks.file_lock(place):
-        if os.path.isdir(place + RETIRING) and not os.path.exists(place):
-            os.rename(place + RETIRING, place)
+        if os.path.isdir(place + _REPLACED) and not os.path.exists(place):
+            os.rename(place + _REPLACED, place)
         if out.description() != new or len(out.whole()) != len(jobs):
             _check_replaceable(out, new, terms.overwrite)
             worked = _fill(staging, encoder, jobs, new, terms)
@@ -196,10 +196,10 @@ def write(extract: Extract, place: str, form: str, per_metre: float | None, term
             staging.sync()
             _check_replaceable(out, new, terms.overwrite)
             if os.path.exists(place):
-                shutil.rmtree(place + RETIRING, ignore_errors=True)
-                os.rename(place, place + RETIRING)
+                shutil.rmtree(place + _REPLACED, ignore_errors=True)
+                os.rename(place, place + _REPLACED)
             os.rename(staging.location, place)
             sync_path(os.path.dirname(place))
-            shutil.rmtree(place + RETIRING, ignore_errors=True)
+            shutil.rmtree(place + _REPLACED, ignore_errors=True)
     sizes = out.sizes()
     return Exported(place, new, worked, sum(sizes.values()), len(sizes), time.perf_counter() - start)

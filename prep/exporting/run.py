@@ -53,17 +53,17 @@ def export(
         raise PrepError(f"--per-metre must be above 0, such as 1000 for millimetres, not {per_metre:g}.")
     if not os.fspath(out):
         raise PrepError("The export's path is empty. Is a shell variable unset?")
-    extract = Extract.of(Store(registry.store_of(store)), split, fields, max_side)
+    extract = Extract.of(Store(registry.store_of(store)), split, fields, max_side, masks)
     source, place = (locations.real(locations.absolute(each)) for each in (extract.store.location, out))
     if Path(place).is_relative_to(source) or Path(source).is_relative_to(place):
         raise PrepError(f"{place} is the store, lies in it or holds it. Give the export a place of its own.")
     if per_metre and (as_ == "zarr" or "depth" not in extract.fields):
         raise PrepError("--per-metre makes `depth` a 16-bit PNG, so it needs that field, and folders or webdataset.")
+    if masks and "depth" in extract.fields:
+        depth_mask(extract.store, extract.store.positions(split, ["depth"]), "--no-masks")
     if as_ == "zarr":
         return smaller.write(extract, locations.absolute(out), terms)
     if manifest or locations.is_url(place):
         raise PrepError(f"--as {as_} writes to a folder on a disk, and has no manifest. Only --as zarr takes those.")
-    if masks and "depth" in extract.fields:
-        depth_mask(extract.store, extract.store.positions(split, ["depth"]), "--no-masks")
     with stoppable():
         return files.write(extract, place, as_, per_metre, terms)

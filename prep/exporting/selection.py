@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from prep import kinds
 from prep.errors import PrepError
-from prep.fields import Field, decoded_name
+from prep.fields import Field, Sample, decoded_name
+from prep.geometry import resample
+from prep.passes.convert.sample import shrunk
 from prep.passes.overlaps import OVERLAPS
 from prep.places import SPLITS
 from prep.store.reader import Store
@@ -21,13 +23,17 @@ class Extract:
     max_side: int | None
 
     @classmethod
-    def of(cls, store: Store, split: str | None, fields: str | Sequence[str] | None, max_side: int | None) -> "Extract":
+    def of(
+        cls, store: Store, split: str | None, fields: str | Sequence[str] | None, max_side: int | None, masks: bool
+    ) -> "Extract":
+        """Check the options. Without `masks`, the mask that depth needs is left out, and need not be there."""
         if split not in (None, *SPLITS):
             raise PrepError(f"--split is train, val or test, not {split!r}.")
         if max_side is not None and (not isinstance(max_side, int) or max_side < 1):
             raise PrepError(f"--max-side must be a whole number of at least 1, not {max_side!r}.")
         # Overlaps hold only for the store that they were found in.
         held = [name for name in store.fields if name != OVERLAPS.name or name not in store.attributes.derived]
+        held = [name for name in held if masks or name != store.attributes.depth_mask]
         asked = [name.strip() for name in fields.split(",")] if isinstance(fields, str) else fields
         if asked is not None and (unknown := [name for name in asked or [""] if name not in held]):
             raise PrepError(f"{store.location} has no field {unknown[0]!r} to export. It has {', '.join(held)}.")
@@ -40,6 +46,13 @@ class Extract:
     def positions(self) -> list[int]:
         """The samples that hold any of the fields."""
         return sorted({at for name in self.fields for at in self.store.positions(self.split, [name]).tolist()})
+
+    def read(self, key: str | int) -> Sample:
+        """A sample's arrays. A kept image file stays one, unless it shrinks."""
+        sample = self.store.arrays(key, [field.name for field in self.stored])
+        if self.max_side and (smaller := resample.fitted(size := self.store.size(key), self.max_side)) != size:
+            return shrunk(sample, self.store.types, size, smaller)
+        return sample
 
     @property
     def stored(self) -> list[Field]:

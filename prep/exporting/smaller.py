@@ -1,14 +1,16 @@
 """`--as zarr`: a conversion whose raw data is a finished store."""
 
 import dataclasses
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from prep.errors import Unusable
+from prep.errors import PrepError, Unusable
 from prep.exporting.selection import Extract
 from prep.fields import Sample
 from prep.geometry.curves import Curve
+from prep.manifest.destination import locate
 from prep.manifest.record import Manifest
 from prep.passes.convert import plan as planning
 from prep.passes.convert.build import Build
@@ -60,7 +62,7 @@ class FromStore(Recipe):
         if isinstance(files.data, str):
             raise Unusable(files.data)
         files.record(repr(files.data).encode())
-        return self.extract.store.arrays(files.id, [field.name for field in self.extract.stored])
+        return self.extract.read(files.id)
 
 
 def _header(extract: Extract) -> Header:
@@ -73,6 +75,7 @@ def _header(extract: Extract) -> Header:
         options=old.options | {"max_side": max_side} | taken,
         declared=extract.fields,
         excluded=(),
+        mask_classes=old.mask_classes if "depth" in extract.fields else (),
     )
 
 
@@ -85,6 +88,11 @@ def write(extract: Extract, out: str, terms: Terms) -> Result:
     header, runner = _header(extract), Runner(out, BUILDING, terms)
     plan = planning.Plan(recipe, dataset, items, [], [], header.splits_from, layout, extract.max_side, [])
     check_apart(runner.workspace.store.location, {str(runner.destination.path): "--manifest"})
+    if os.path.realpath(runner.destination.path) == os.path.realpath(locate(None, extract.store.location)):
+        raise PrepError(
+            f"{runner.destination.path} is the manifest of {extract.store.location}. "
+            "Give the export another name, or --manifest another file."
+        )
     with runner.locked(converting=True):
         build = Build(runner, Scratch(Path()), reconvert=False, max_rejected=0, check=False)
         return runner.result(*build.run(plan, header))

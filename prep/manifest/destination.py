@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -180,6 +181,9 @@ class Destination:
         ):
             return
         raise self._refusal(what)
+
+    def check_planned(self, ids: Iterable[str]) -> None:
+        """Refuse a plan that has only these samples. Any may do, unless the manifest is a lock."""
 
     def check_result(self, before: Manifest | None, after: Manifest) -> None:
         """As `check`, for the store that is about to be published."""

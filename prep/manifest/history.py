@@ -115,7 +115,14 @@ def _all(revision: str) -> Differences:
     now = _found("--untracked") | set(filter(os.path.exists, then))
     if not then and not now:
         raise PrepError("This repository has no manifest that git would commit. Give two manifests or stores.")
-    old, new = partial(_committed, commit=commit), partial(Manifest.load, columns=compared_columns)
+    old = partial(_committed, commit=commit)
+
+    def new(name: str) -> Manifest:
+        try:
+            return Manifest.load(name, compared_columns)
+        except PrepError as error:
+            raise PrepError(f"Cannot compare {name}: {error} After a merge conflict, build its store again.") from None
+
     return Differences(
         revision,
         {name: compare(old(Path(name)), new(name)) for name in sorted(then & now)},

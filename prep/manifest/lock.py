@@ -10,6 +10,7 @@ from prep.manifest.diff import Difference, compare, compared_columns
 from prep.manifest.record import Manifest
 from prep.schema.manifest import Header
 from prep.store.folder import Folder
+from prep.store.tables import with_status
 
 
 def _portable(manifest: Manifest, derived: bool) -> Manifest:
@@ -21,6 +22,11 @@ def _portable(manifest: Manifest, derived: bool) -> Manifest:
         converted = {name: count for name, count in summary.fields.items() if name not in summary.derived_fields}
         summary = summary.with_derived({}).but(fields=converted)
     return Manifest(summary.but(other_digests={}), table)
+
+
+def departure(before: Manifest, after: Manifest, derived: bool = True) -> Difference:
+    """What differs between two manifests, apart from what another processor could account for."""
+    return compare(_portable(before, derived), _portable(after, derived))
 
 
 class Lock(Destination):
@@ -46,14 +52,19 @@ class Lock(Destination):
                     [f"Derived field {key}: {changes.steps(was, now) if old else 'not in the manifest'}"]
                 )
 
+    def check_planned(self, ids: Iterable[str]) -> None:
+        table = self._manifest.table
+        if table is not None and (gone := sorted({*with_status(table, "ok")["id"].to_pylist()}.difference(ids))):
+            raise self._differs([f"Removed {len(gone):,}, whose files are not all there: {units.some(gone)}"])
+
     def check_result(self, before: Manifest | None, after: Manifest) -> None:
         """Refuse other samples. Derived fields may be yet to come, so those are left to `check_finished`."""
-        if difference := compare(_portable(self._manifest, False), _portable(after, False)):
+        if difference := departure(self._manifest, after, derived=False):
             raise self._differs(changes.lines(difference))
 
     def check_finished(self, manifest: Manifest) -> Difference:
         """Refuse a store that differs at all, but in values that depend on the processor. Gives that difference."""
-        if difference := compare(_portable(self._manifest, True), _portable(manifest, True)):
+        if difference := departure(self._manifest, manifest):
             raise self._differs(changes.lines(difference))
         return compare(self._manifest, manifest)
 

@@ -33,7 +33,8 @@ class Result:
 
     `worked` counts the samples that it converted or derived. `difference` is None for a new store.
     `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason. `checked` has
-    what the run's own check made of each kind of mistake, if there was one.
+    what the run's own check made of each kind of mistake, if there was one. `replaced` is false if the store was
+    left as it was.
     """
 
     store: str
@@ -46,6 +47,7 @@ class Result:
     seconds: float
     unread: Sequence[tuple[str, str]] = ()
     checked: dict[str, Judgement] = field(default_factory=dict, repr=False)
+    replaced: bool = False
 
     def __str__(self) -> str:
         found, store = self.manifest.summary, units.path(self.store)

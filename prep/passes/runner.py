@@ -1,7 +1,7 @@
 """The runner of every pass that changes a store. It locks, resumes, runs tasks, and publishes what they made."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -65,7 +65,7 @@ class Runner:
         self.finished: Receipts | None = None
         self._begun, self._reused, self._lost = Unfinished(), list[Receipt](), list[str]()
         self._executor: Executor | None = None
-        self._running = ExitStack()
+        self._running, self._replaced = ExitStack(), False
 
     @contextmanager
     def locked(self, converting: bool = False) -> Iterator[None]:
@@ -207,14 +207,24 @@ class Runner:
             names = [*same.files, *[same.name] * bool(same.stored)]
             if not all(name in listed and store.matches(name, listed[name]) for name in names):
                 return False
+        return self.looks_whole()
+
+    def looks_whole(self) -> bool:
+        """Whether the finished store has all of its files at their sizes, and its small ones as they were written."""
+        store, listed = self.workspace.store, self.listed or {}
         small = (name for name in listed if name.endswith((".json", "/c.0")) or "_shape/" in name)
         sound = (inventory.matches(store, name, listed[name]) for name in small)
         return inventory.sizes_match(store.sizes(), listed) and all(sound)
 
-    def publish(self, assembly: Assembly) -> bool:
-        """Put the assembled store in place and write its manifest. Returns whether the store had to be replaced."""
+    def publish(self, assembly: Assembly, losses: Iterable[str] = ()) -> bool:
+        """Put the assembled store in place and write its manifest, unless that has `losses`.
+
+        Returns whether the store had to be replaced.
+        """
         self.destination.check_result(self.before, assembly.manifest)
-        if replaced := not self.is_current(assembly):
+        refuse(f"{self.place} is finished", losses)
+        self._replaced = replaced = not self.is_current(assembly)
+        if replaced:
             _ = self.staging
         self._running.close()
         if replaced:
@@ -231,4 +241,4 @@ class Runner:
     def result(self, after: Manifest, worked: int, unread: Sequence[tuple[str, str]] = ()) -> Result:
         sizes, difference = self.workspace.sizes(), compare(self.before, after) if self.before else None
         figures = worked, sum(sizes), len(sizes), time.perf_counter() - self._start
-        return Result(self.place, self.destination.path, after, difference, *figures, unread)
+        return Result(self.place, self.destination.path, after, difference, *figures, unread, replaced=self._replaced)

@@ -47,7 +47,7 @@ class Fenced(Folder):
             )
 
     def attempt(self, task: int, receipt: str) -> "Attempt | None":
-        """Begin an attempt at a task, whose last file is its `receipt`. None if the task is done."""
+        """Begin an attempt at a task, whose last file is its `receipt`, among the records. None if the task is done."""
         self.check()
         return None if self.exists(receipt) else Attempt(self._folder, self.mark, task, receipt)
 
@@ -126,7 +126,9 @@ class Attempt(Fenced):
         if not self._has_won:
             for gate in {*self._below(self._gates)} - {self._gate}:
                 self._remove_all(gate)
-            if self.exists(self._receipt):
+            # NFS may remember that the receipt was absent, but asks the server when a folder is opened.
+            is_local = isinstance(self._folder, LocalFolder)
+            if self._receipt in self._below(RECORDS) if is_local else self.exists(self._receipt):
                 raise self._overtaken()
             self._has_won = True
 

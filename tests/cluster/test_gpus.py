@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import prep
-from prep.cluster import gpus
+from prep.cluster import gpus, tasks
 from prep.cluster.pool import Crew
 from tests.support import cluster, pooled
 
@@ -26,9 +26,9 @@ def cards(monkeypatch):
         state.tries[card := state.seen[worker][arguments[0]]] += 1
         return {worker: "it is broken" if card in state.broken else None}
 
-    def choose(seen, chooser=gpus.OnePerGpu(SimpleNamespace(ask=ask), state.said.append)):  # noqa: B008
+    def choose(seen, more_to_come=False, chooser=gpus.OnePerGpu(SimpleNamespace(ask=ask), state.said.append)):  # noqa: B008
         state.seen = seen
-        return sorted(chooser(list(seen)))
+        return sorted(chooser(list(seen), more_to_come))
 
     state.choose = choose
     return state
@@ -50,11 +50,14 @@ def test_a_failed_claim_is_tried_again(cards):
     assert cards.choose({"a": ["A0"]}) == ["a"] and not cards.said
 
 
-def test_a_claim_that_keeps_failing_is_reported_and_ends_a_run_that_has_no_other_card(cards):
+def test_a_claim_that_keeps_failing_is_reported_and_ends_a_run_that_has_no_other_card(cards, monkeypatch):
     cards.broken = {"B0"}
     for _ in range(5):
         assert cards.choose({"a": ["A0"], "b": ["B0"]}) == ["a"]
     assert cards.tries == {"A0": 1, "B0": 3} and cards.said == ["GPU 0 could not be claimed in 3 tries: it is broken."]
+    assert cards.choose({"b": ["B0"]}) == []  # for a while, as the other may be restarting
+    monkeypatch.setattr(tasks, "SILENT_SECONDS", 0)
+    assert cards.choose({"b": ["B0"]}, more_to_come=True) == []
     with pytest.raises(prep.PrepError, match="no worker has a GPU: it is broken"):
         cards.choose({"b": ["B0"]})
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -89,6 +90,29 @@ def test_jobs_that_keep_failing_end_the_run_with_their_log(run, monkeypatch):
     assert len(list(Path().glob("slurm-*.out"))) == 3
 
 
+def test_the_log_is_found_where_a_directive_puts_it():
+    Path("slurm.toml").write_text(
+        FILE + 'job_extra_directives = ["-o out-%j", "--exclusive", "--error=logs/%x-%J.err"]'
+    )
+    assert jobscript.read("slurm.toml")[0].log("7") == os.path.abspath("logs/prep-7.err")
+
+
+def test_a_passing_refusal_of_a_replacement_costs_no_job(monkeypatch):
+    answers = ["Submitted batch job 1", "", *[OSError("the controller is down")] * 5, "Submitted batch job 2"]
+
+    def call(*command):
+        if isinstance(answer := answers.pop(0), OSError):
+            raise answer
+        return answer
+
+    monkeypatch.setattr(slurm, "_call", call)
+    monkeypatch.setattr(slurm, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(slurm, "_REFUSAL_PAUSE", 0)
+    jobs = slurm.Jobs("CPU", jobscript.read("slurm.toml")[0], 1, lambda *_: "", print)
+    states = [jobs.tend(SimpleNamespace(look=dict, known={})) for _ in range(8)]
+    assert states == ["1 submitted", "", *["1 refused by sbatch (the controller is down)"] * 5, "1 submitted"]
+
+
 def test_a_refusal_by_sbatch(run, tmp_path):
     (tmp_path / "bin/sbatch").write_text("#!/bin/bash\necho 'invalid partition' >&2; exit 1\n")
     (tmp_path / "bin/sbatch").chmod(0o755)
@@ -139,7 +163,7 @@ def test_text_reaches_the_worker_as_it_was_written(monkeypatch):
     Path("my python").chmod(0o755)
     Path("slurm.toml").write_text(
         f"""{FILE}python = "{Path.cwd()}/my python"
-local_directory = "$NODE_DISK/R&D `date` $(date)"
+local_directory = "${{NODE_DISK:-/tmp}}/R&D `date` $(date)"
 job_script_prologue = "echo one line"
 worker_extra_args = ["--resources GPU=1", "--preload", "it's; here.py"]
 """

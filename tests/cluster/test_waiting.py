@@ -14,12 +14,12 @@ import pytest
 
 import prep
 from prep import locking
-from prep.cluster import tasks
+from prep.cluster import roster, tasks
 from prep.cluster.progress import Progress
 from prep.store.fence import Fenced
 from prep.store.folder import Folder, LocalFolder
 from tests import toy
-from tests.support import completed, pooled
+from tests.support import cluster, completed, pooled
 
 IMPATIENT = """
 from prep.cli import main
@@ -72,6 +72,13 @@ def test_a_task_that_hangs_in_a_live_worker_goes_to_another(scheduler, tmp_path,
     finally:
         (tmp_path / "freed").touch()
     assert "is stuck, so its work goes to another" in capsys.readouterr().err
+
+
+def test_a_job_that_always_hangs_ends_its_run_and_frees_the_workers(monkeypatch):
+    monkeypatch.setattr(tasks, "SILENT_SECONDS", 1.5)
+    monkeypatch.setattr(roster, "_PATIENCE", 1)
+    with cluster(workers=2) as address, pytest.raises(prep.PrepError, match="has hung on 3 workers"):
+        pooled(address, lambda job, report: time.sleep(0.01 if job else 999), [1, 1, 1, 0])
 
 
 FROZEN_FORK = """
@@ -144,14 +151,15 @@ def test_an_old_task_publishes_nothing_whatever_nfs_has_cached(fenced, monkeypat
     assert not list(Path().glob("shard-*"))
 
 
-def test_all_files_of_a_shard_come_from_the_attempt_that_finishes_first(fenced):
-    slow, fast = fenced.attempt(0, "receipt"), fenced.attempt(0, "receipt")
+def test_all_files_of_a_shard_come_from_the_attempt_that_finishes_first(fenced, monkeypatch):
+    slow, fast = fenced.attempt(0, "_prep/receipt"), fenced.attempt(0, "_prep/receipt")
     assert slow.is_first and not fast.is_first
     with pytest.raises(OSError, match="Another worker"), slow.create("shard") as append:
         append(b"slow")
         fast.write("shard", b"fast")
-    late = fenced.attempt(0, "receipt")
-    fast.write("receipt", b"")
-    with pytest.raises(OSError, match="Another worker"):
+    late = fenced.attempt(0, "_prep/receipt")
+    fast.write("_prep/receipt", b"")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="Another worker"):
+        patch.setattr(LocalFolder, "status", lambda self, name: os.stat("gone") if "receipt" in name else (0, 0))
         late.write("shard", b"late")
-    assert Path("shard").read_bytes() == b"fast" and fenced.attempt(0, "receipt") is None
+    assert Path("shard").read_bytes() == b"fast" and fenced.attempt(0, "_prep/receipt") is None

@@ -87,6 +87,19 @@ def test_a_dry_run_says_what_is_missing_stale_or_done_and_writes_nothing(corpus)
     assert states(corpus('raw = "nowhere"', dry_run=True)) == ["no download", "done"]
 
 
+def test_a_manifest_that_would_be_rewritten_and_a_repair_are_not_passed_over(corpus):
+    corpus()
+    ours, path = snapshot("manifests"), Path("raw/one/a/000.depth")
+    path.write_text("77")
+    corpus()
+    for name, (_, data) in ours.items():  # as after a pull
+        Path("manifests", name).write_bytes(data)
+    Path("data/stores/two.zarr/depth/zarr.json").unlink()
+    assert states(planned := corpus(dry_run=True)) == ["stale", "stale"] and "a/000" in planned.stores["one"].remarks
+    assert states(report := corpus()) == ["updated", "updated"] and "one.json has changed" in str(report)
+    assert states(corpus(dry_run=True)) == ["done", "done"]
+
+
 def test_the_list_of_exclusions_is_the_whole_list(corpus):
     keys, listed = 'exclude = "bad.txt"', Path("bad.txt")
     listed.write_text("a\nb/001")
@@ -132,6 +145,15 @@ def test_locked_finds_a_file_that_no_longer_fits(clone, one, said):
     Path("other.txt").write_text("a/000\nb/001")
     report = clone(one)
     assert report.status == 1 and said in report.stores["one"].remarks
+
+
+def test_locked_names_a_sample_whose_files_are_gone_or_damaged(clone):
+    assert [clone(dry_run=True).status, clone().status, clone(dry_run=True).status] == [1, 0, 0]
+    Path("raw/one/a/001.depth").write_text("junk")
+    report = clone('derive = "noise.py"\nmax_rejected = 0.5')
+    assert report.status == 1 and "Removed 1: a/001" in str(report)
+    Path("raw/one/a/001.depth").unlink()
+    assert (report := clone()).status == 1 and "not all there: a/001" in str(report)
 
 
 def test_locked_allows_for_the_processor_and_says_so(clone, monkeypatch):

@@ -85,6 +85,20 @@ def test_shrinking_gives_what_a_conversion_does(demo_store, build, name):
     assert export(store, "zarr", "small.zarr", max_side=50).worked == 0
 
 
+def test_fields_without_pixels_shrink_too(demo_store, build):
+    raw, store = demo_store("tum")
+    export(store, "zarr", fields="intrinsics", max_side=50)
+    np.testing.assert_array_equal(prep.open("out")[0]["intrinsics"], build("tum", raw, max_side=50)[0]["intrinsics"])
+
+
+def test_an_unfinished_store_of_the_same_name_is_left_alone(run, interrupt):
+    run(out="whole.zarr")
+    interrupt()
+    before = snapshot("toy.zarr.prep-build")
+    export("whole.zarr", "folders", "toy.zarr", masks=False)
+    assert snapshot("toy.zarr.prep-build") == before
+
+
 def test_a_smaller_store_needs_no_raw_data_and_keeps_what_depth_depends_on(run, raw):
     run()
     prep.derive("toy.zarr", "terrain", lambda sample: sample["depth"] > 0.012, like="terrain", workers=0, quiet=True)
@@ -147,7 +161,7 @@ def test_an_interrupted_export_resumes_and_is_not_there_until_it_is_whole(run, m
     export("toy.zarr", form, "clean", masks=False)
 
     def failing(self, position, encode=encoding.Encoder.__call__):
-        if len(list(Path("out.prep-build/_prep").glob("*.json"))) == 2:
+        if len(list(Path("out.prep-export/_prep").glob("*.json"))) == 2:
             raise OSError(28, "No space left on device")
         return encode(self, position)
 
@@ -174,7 +188,7 @@ def test_nothing_is_replaced_unasked(run):
     Path("out/notes.txt").unlink()
     assert snapshot("out") == before
     export("toy.zarr", "webdataset", fields="rgb", overwrite=True)
-    assert not list(Path("out").rglob("*.png")) and not list(Path().glob("out.prep-[bo]*"))
+    assert not list(Path("out").rglob("*.png")) and not list(Path().glob("out.prep-export*"))
 
 
 @pytest.mark.parametrize(
@@ -182,11 +196,13 @@ def test_nothing_is_replaced_unasked(run):
     [
         ("out --as folders", "Run `prep masks toy.zarr`, or use every pixel with --no-masks"),
         ("raw --as folders --no-masks --overwrite", "is not an export"),
-        ("raw --as zarr --overwrite", "is not a store"),
+        ("raw --as zarr --no-masks --overwrite", "is not a store"),
         ("toy.zarr --as zarr --overwrite", "is the store"),
         (". --as folders", "holds it"),
         ("out --as zarr --fields rgb,dept", "no field 'dept'"),
         ("out --as zarr --split val", "no sample in val"),
+        ("small/toy.zarr --as zarr --no-masks --overwrite", "is the manifest of"),
+        ("out --as zarr", "Run `prep masks toy.zarr`"),
         ("out --as zarr --per-metre 1000", "--per-metre makes"),
         ("out --as folders --per-metre 0", "above 0"),
     ],

@@ -13,7 +13,7 @@ from prep import kinds
 from prep.checking.judgement import Judgement, has_geometry
 from prep.errors import PrepError, TooManyRejected, refuse
 from prep.manifest.record import Manifest
-from prep.passes.assembly import Assembly
+from prep.passes.assembly import Assembly, is_excluded
 from prep.passes.convert import guards, resume
 from prep.passes.convert.plan import Plan
 from prep.passes.convert.task import ConvertJob, ConvertShard
@@ -79,6 +79,7 @@ class Build:
     ) -> tuple[Header, list[str], Layout, resume.Work]:
         """Refuse what would lose work, and find out what is left to do. This writes nothing."""
         runner, before = self._runner, self._runner.before
+        runner.destination.check_planned(item.id for item in plan.items)
         if before and not runner.overwrite:
             refuse(f"{runner.place} is finished", guards.plan_losses(before, header, plan))
         runner.destination.check(before, header, len(plan.items))
@@ -88,17 +89,19 @@ class Build:
         runner.resume(begun, work.staged, self._staged_losses(plan, header, settings))
         return header, settings, layout, work
 
-    def pending(self, plan: Plan, header: Header, excluded: Collection[str] | None) -> tuple[list[Item], bool]:
-        """The samples that `run` would convert, and whether it would leave the store as it is."""
+    def pending(self, plan: Plan, header: Header, excluded: Collection[str] | None) -> tuple[list[Item], int, bool]:
+        """The samples that `run` would convert, how many the store would have, and whether it would stay as it is."""
+        runner, before = self._runner, self._runner.before
         header, _, _, work = self._prepared(plan, header, excluded)
         if items := [item for job in work.jobs for item in job.items.values()]:
-            self._runner.check_can_write()
-        if items or work.staged or not (before := self._runner.before):
-            return items, False
-        now, old = plan.labels(), self._runner.samples()
-        same = len(old) == len(now) + len(plan.skips) and Header.taking(before.summary) == header
-        old = old.filter(pc.is_in(old["id"], value_set=now["id"].combine_chunks()))
-        return [], same and all(old[name].equals(now[name]) for name in ("id", "scene", "split"))
+            runner.check_can_write()
+        now = plan.labels()
+        if before and not items and not work.staged and Header.taking(before.summary) == header:
+            old = runner.samples().filter(pc.is_in(runner.samples()["id"], value_set=now["id"].combine_chunks()))
+            same = all(old[name].equals(now[name]) for name in ("id", "scene", "split"))
+            if same and len(runner.samples()) == len(now) + len(plan.skips) and runner.looks_whole():
+                return [], before.summary.samples, True
+        return items, len(now.filter(pc.invert(is_excluded(now, header.excluded)))), False
 
     def run(self, plan: Plan, header: Header, excluded: Collection[str] | None = None) -> tuple[Manifest, int]:
         """Returns the store's manifest, and how many samples had to be converted.
@@ -117,9 +120,8 @@ class Build:
         key = runner.attributes.build if runner.attributes and known else BuildKey(settings[0])
         assembly = Assembly(header, layout, key, receipts, labels, plan.skipped(), before)
         _check_rejected(assembly.manifest, self._max_rejected)
-        if before and not runner.overwrite:
-            refuse(f"{runner.place} is finished", guards.result_losses(before, assembly.manifest))
-        if not runner.publish(assembly) and runner.finished:
+        losses = guards.result_losses(before, assembly.manifest) if before and not runner.overwrite else ()
+        if not runner.publish(assembly, losses) and runner.finished:
             # These shards came out as the store has them, so the next run can leave them be.
             items = {item.id: item for item in plan.items} if new else {}
             for old in (runner.finished.converted[receipt.shard] for receipt in new):

@@ -182,8 +182,9 @@ class Conversion:
         with self._reading(terms.progress) as (copies, asked, make_plan):
             runner, listed = self._runner(terms), exclude.read(self.exclude) if self.exclude else None
             runner.load(converting=True)
+            runner.destination.check(runner.before, asked)
             build = Build(runner, copies, self.reconvert, self.max_rejected, self.check)
             plan = make_plan()
-            items, is_current = build.pending(plan, _planned(asked, plan), self._excluded(listed, plan))
+            items, samples, is_current = build.pending(plan, _planned(asked, plan), self._excluded(listed, plan))
             cost = estimate(dataclasses.replace(plan, items=items), cluster) if items else None
-            return Outlook(len(plan.items), runner.before.summary if runner.before else None, is_current, cost)
+            return Outlook(samples, runner.before.summary if runner.before else None, is_current, cost)

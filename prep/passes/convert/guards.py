@@ -71,7 +71,8 @@ def result_losses(old: Manifest, new: Manifest) -> Iterator[str]:
     if places.null_count:
         lost = before["id"].filter(pc.is_null(places)).to_pylist()
         why = new.table.filter(pc.equal(new.table["id"], min(lost))).to_pylist()[0]
-        yield f"drop {_some(lost)}, which is now {why['status']}: {why.get('reason')}, in {why.get('file')}"
+        where = f", in {why['file']}" if why.get("file") else ""
+        yield f"drop {_some(lost)}, which is now {why['status']}: {why.get('reason')}{where}"
     for name in field_names(before):
         if name in old.summary.other_digests:
             continue
