@@ -1,7 +1,9 @@
 """The dashboard during a run, in a real browser."""
 
+import contextlib
 import os
 import re
+import signal
 from pathlib import Path
 
 from distributed import Client
@@ -21,11 +23,19 @@ from dataclasses import dataclass
 import prep
 from tests import toy
 
+def wait_for(scene):
+    while not os.path.exists(f"open-{{scene}}"):
+        time.sleep(0.01)
+
 @dataclass(frozen=True)
 class Gated(toy.Toy):
+    def scan(self, raw):
+        if raw.roots[0].endswith("last"):
+            wait_for("z")
+        return super().scan(raw)
+
     def convert(self, files):
-        while not os.path.exists(f"open-{{files.id[0]}}"):
-            time.sleep(0.01)
+        wait_for(files.id[0])
         if files.id == "a/001":
             raise prep.Damaged({MARKUP!r})
         return super().convert(files)
@@ -74,7 +84,8 @@ def test_the_counts_rise_to_the_total(browser):
         assert process.returncode == 0, errors
         expect(own.locator("#notice")).to_contain_text("has ended")
     finally:
-        process.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_the_bars_count_the_whole_run_on_a_scheduler_that_holds_few_tasks(scheduler):
