@@ -134,6 +134,7 @@ class Roster:
             if worker.stuck and worker.stuck < since:
                 self._say(f"The stuck {worker} is being restarted.")
                 worker.stuck = time.monotonic()
+                assert self.client.loop
                 self.client.loop.add_callback(self._restart, address)  # which takes seconds, and is not waited for
 
     async def _restart(self, address: str) -> None:
