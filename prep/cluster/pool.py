@@ -42,7 +42,7 @@ class Crew(NamedTuple):
 
 @dataclass
 class _Flight:
-    """A job that is submitted, to its `home` or to any worker. The rest is set once a worker has begun it."""
+    """A job that is submitted, to its `home` or to any worker. It was last `heard` of then, or in a report."""
 
     future: "Future[Any]"
     home: str | None
@@ -88,24 +88,27 @@ class Pool[J, R]:
 
     def _submit(self) -> None:
         """Submit a few jobs at a time, so that the scheduler's memory does not grow with the dataset."""
-        present, crew, work = self._roster.present, self._crew, self._work
+        present, crew = self._roster.present, self._crew
         placed = crew.chosen or len(crew.workers) < len(present)
         most = 2 * len(crew.workers) if placed else 3 * sum(each.threads for each in present.values()) + 2
         while self._waiting and len(self._flights) < most:
             position, home = self._waiting.popleft(), None
             if placed:
                 home = min(crew.workers, key=Counter(each.home for each in self._flights.values()).__getitem__)
-            key = f"{work.name}-{uuid.uuid4().hex}"
-            future = self._roster.client.submit(
-                calls.poster(),
-                *(self._roster.topic, (self._id, position, key), "prep.cluster.worker:perform"),
-                *(self._task, pickle.dumps(work.jobs[position])),
-                key=key,
-                workers=home,
-                # In the order in which they were asked for, but first those that only some workers can do.
-                priority=-position - (0 if crew.chosen else (self._rank + 1) << 32),
-            )
-            self._flights[position] = _Flight(future, home)
+            self._send(position, home)
+
+    def _send(self, position: int, home: str | None) -> None:
+        key = f"{self._work.name}-{uuid.uuid4().hex}"
+        future = self._roster.client.submit(
+            calls.poster(),
+            *(self._roster.topic, (self._id, position, key), "prep.cluster.worker:perform"),
+            *(self._task, pickle.dumps(self._work.jobs[position])),
+            key=key,
+            workers=home,
+            # In the order in which they were asked for, but first those that only some workers can do.
+            priority=-position - (0 if self._crew.chosen else (self._rank + 1) << 32),
+        )
+        self._flights[position] = _Flight(future, home, heard=time.monotonic())
 
     def _hear(self, news: News) -> None:
         position, _, content, worker = news
@@ -171,6 +174,7 @@ class Pool[J, R]:
                 self._judge(worker, position, now)
         if (frozen := {at: each for at, each in present.items() if not each.responds}) and self._crew.workers:
             self._relieve(frozen)
+        self._unblock(now - tasks.SILENT_SECONDS)
         notes = [f"{each} is {each.trouble}" for each in frozen.values()][:2]
         if not self._crew.workers:
             notes.append(self._crew.lack)
@@ -215,3 +219,14 @@ class Pool[J, R]:
             self._flights.pop(position).future.release()
             self._moves[position] += 1
             self._waiting.appendleft(position)
+
+    def _unblock(self, since: float) -> None:
+        """Give idle workers the jobs that have waited since then. Dask does not, if it takes their worker for free.
+
+        That is so while the task of a cancelled run holds the worker's thread.
+        """
+        if late := [at for at, each in self._flights.items() if not each.worker and each.heard < since]:
+            idle = {*self._crew.workers} - {*self._roster.holders().values()}
+            for position, worker in zip(late, sorted(idle), strict=False):
+                self._flights.pop(position).future.release()
+                self._send(position, worker)

@@ -57,21 +57,20 @@ def test_a_frozen_workers_shard_goes_to_another(run, raw):
     assert not Path(f"/proc/{Path('frozen').read_text()}").exists()
 
 
-def test_a_task_that_hangs_in_a_live_worker_goes_to_another(scheduler, tmp_path, monkeypatch, capsys):
+def test_a_task_that_hangs_goes_to_another_worker_and_blocks_no_later_run(tmp_path, monkeypatch, capsys):
     def hanging(job, report):
         if job == 0 and not (tmp_path / "begun").exists():
             (tmp_path / "begun").touch()
-            while not (tmp_path / "freed").exists():
-                time.sleep(0.01)
+            time.sleep(999)
         time.sleep(0.02)
         return job
 
     monkeypatch.setattr(tasks, "SILENT_SECONDS", 2)
-    try:
-        assert pooled(scheduler, hanging, range(6), progress=Progress.new())[0] == list(range(6))
-    finally:
-        (tmp_path / "freed").touch()
-    assert "is stuck, so its work goes to another" in capsys.readouterr().err
+    with cluster(workers=2) as address:
+        assert pooled(address, hanging, range(6), progress=Progress.new())[0] == list(range(6))
+        assert "is stuck, so its work goes to another" in capsys.readouterr().err
+        # To Dask and to this new client, both workers look free.
+        assert pooled(address, hanging, range(2))[0] == [0, 1]
 
 
 def test_a_job_that_always_hangs_ends_its_run_and_frees_the_workers(monkeypatch):

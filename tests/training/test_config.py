@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from prep import PrepError
-from prep.cluster.slurm import slurm_cluster
+from prep.cluster.clients import Cluster, ClusterOptions
+from prep.cluster.progress import Progress
 from prep.training import Curriculum, config
 
 SAVED = """
@@ -99,10 +100,10 @@ def test_a_mistyped_argument_is_named():
 
 def submit(**keys):
     loopback = next(name for name in psutil.net_if_addrs() if name.startswith("lo"))
-    keys = {"interface": f'"{loopback}"', "cores": 1, "memory": '"1GB"'} | keys
+    keys = {"interface": f'"{loopback}"', "cores": 1, "memory": '"1GB"', "walltime": 10} | keys
     Path("slurm.toml").write_text("".join(f"{key} = {value}\n" for key, value in keys.items()))
-    with slurm_cluster("slurm.toml", 1, "127.0.0.1:0"):
-        pass
+    with Cluster(ClusterOptions(1, slurm="slurm.toml", dashboard="0"), Progress.new(quiet=True), None) as cluster:
+        cluster.crew(gpu=False)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def submit(**keys):
         ("memory", "true", "must be a size"),
         ("walltime", "04:00:00", 'must be minutes, or text such as "04:00:00"'),
         ("job_script_prologue", "3", "must be text, or a list"),
-        ("worker_interface", "0", "must be text"),
+        ("worker_interface", "0", "must be one line of text"),
         ("qeue", '"short"', "is not a key. Did you mean `queue`"),
         ("security", "false", "is not a key"),
     ],
