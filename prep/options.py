@@ -47,6 +47,12 @@ def configured[T](owner: type[T], options: Mapping[str, Any]) -> T:
     return owner(**{name: _checked(setting, options.get(name, setting.default)) for name, setting in known.items()})
 
 
+def check_count(name: str, value: object) -> None:
+    """Refuse an option that is given, and is not a whole number above 0."""
+    if value is not None and (not isinstance(value, int) or value < 1):
+        raise PrepError(f"{flag(name)} must be a whole number of at least 1, not {value!r}.")
+
+
 def _checked(setting: Setting, value: Any) -> Any:
     if value is inspect.Parameter.empty:
         raise PrepError(f"{flag(setting.name)} must be given.")

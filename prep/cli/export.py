@@ -19,9 +19,7 @@ def export(
     ],
     split: Annotated[str | None, typer.Option(metavar="NAME", help="Only train, val or test.")] = None,
     fields: Annotated[str | None, typer.Option(metavar="A,B,...", help="Only these fields.")] = None,
-    max_side: Annotated[
-        int | None, typer.Option(metavar="N", help="Shrink samples to this longer side, keeping the geometry true.")
-    ] = None,
+    max_side: options.MaxSide = None,
     per_metre: Annotated[
         float | None, typer.Option(metavar="N", help="Write depth as 16-bit PNG, with N counts to the metre.")
     ] = None,

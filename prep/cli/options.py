@@ -18,6 +18,9 @@ Manifest = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="The manifest.  [default: the store's last, or manifests/<its stem>.json]"),
 ]
+MaxSide = Annotated[
+    int | None, typer.Option(metavar="N", help="Shrink samples to this longer side, keeping the geometry true.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Gpu = Annotated[bool, typer.Option("--gpu", help="Use one worker for each GPU, and fail if there is none.")]

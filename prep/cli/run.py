@@ -24,9 +24,7 @@ def _common(
     splits: Annotated[
         str | None, typer.Option(metavar="FILE", help="Lines of `name split`, which override splits by scene or id.")
     ] = None,
-    max_side: Annotated[
-        int | None, typer.Option(metavar="N", help="Shrink samples to this longer side, keeping the geometry true.")
-    ] = None,
+    max_side: options.MaxSide = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Take only the first N samples, by id.")] = None,
     max_rejected: Annotated[
         float, typer.Option(metavar="SHARE", help="Exit 1 if a larger share of the samples is damaged.")

@@ -69,7 +69,7 @@ class Jobs:
         self._accepted, self._failure, self._squeue_error = False, "", ""
 
     def tend(self, roster: Roster) -> str:
-        """Submit the jobs that are missing. Gives the state of those that have no worker yet, in words."""
+        """Submit the jobs that are missing. Gives the last known states of all, in words."""
         with self._lock:
             present, now = list(roster.look().values()), time.monotonic()
             absent = []

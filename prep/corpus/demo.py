@@ -67,7 +67,7 @@ def run_demo(folder: Path | None, quiet: bool = False, **cluster_options: Any) -
             executor.map(Workload("generate", _generate, raws, [1] * len(raws), meter))
         with contextlib.chdir(folder):
             corpus, terms = corpus_file.read(FILE), Terms(cluster, progress, overwrite=True)
-            report = build_under(terms, corpus, list(corpus.entries.values()), options.workers == 0)
+            report = build_under(terms, corpus, list(corpus.entries.values()))
         yield str(report)
         if not report.ok:
             raise PrepError("The demo could not build all of its stores.")

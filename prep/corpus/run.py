@@ -67,8 +67,8 @@ def _leaks(corpus: Corpus) -> list[Problem]:
 class _Schedule:
     """Gives each store a thread. Passes take turns, since a worker has memory for one network."""
 
-    def __init__(self, terms: Terms, in_process: bool) -> None:
-        self._terms, self._board, self._in_process = terms, terms.progress.board, in_process
+    def __init__(self, terms: Terms) -> None:
+        self._terms, self._board, self._in_process = terms, terms.progress.board, terms.options.workers == 0
         self._places, self._turn = threading.Semaphore(_AT_ONCE), threading.Lock()
         self._outcomes: dict[str, StoreOutcome] = {}
 
@@ -109,11 +109,11 @@ class _Schedule:
         return {entry.name: self._outcomes[entry.name] for entry in entries}
 
 
-def build_under(terms: Terms, corpus: Corpus, entries: list[Entry], in_process: bool) -> BuildReport:
+def build_under(terms: Terms, corpus: Corpus, entries: list[Entry]) -> BuildReport:
     """Build some of a corpus's stores, on the cluster of the terms."""
     start = time.perf_counter()
     with one_thread_each():
-        outcomes = _Schedule(terms, in_process).run(entries)
+        outcomes = _Schedule(terms).run(entries)
     return BuildReport(outcomes, _leaks(corpus), time.perf_counter() - start)
 
 
@@ -148,9 +148,9 @@ def build(
         )
         if dry_run:
             terms = Terms(options, progress, None, overwrite, locked)
-            return BuildReport({e.name: stores.foreseen(e, e.own(terms), options) for e in entries}, [], 0, True)
+            return BuildReport({e.name: stores.foreseen(e, e.own(terms)) for e in entries}, [], 0, True)
         if options.is_local and any(step.gpu for entry in entries for step in entry.steps):
             gpus.check(gpus.problem())
         memory = max(max(e.conversion.recipe.memory, Pass.memory * bool(e.steps)) for e in entries)
         with Cluster(options, progress, partial(local.worker_count, memory, sys.maxsize)) as cluster:
-            return build_under(Terms(cluster, progress, None, overwrite, locked), corpus, entries, options.workers == 0)
+            return build_under(Terms(cluster, progress, None, overwrite, locked), corpus, entries)

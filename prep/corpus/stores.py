@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 
 from prep import locations, units
 from prep.checking.judgement import brief_lines, findings
-from prep.cluster.clients import ClusterOptions
 from prep.cluster.stopping import stoppable
 from prep.corpus.file import Entry
 from prep.corpus.report import State, StoreOutcome
@@ -101,14 +100,14 @@ def built(
     return StoreOutcome(state, place, after, after.samples, first.worked, last.bytes, seconds, "\n".join(lines))
 
 
-def foreseen(entry: Entry, terms: Terms, cluster: ClusterOptions) -> StoreOutcome:
+def foreseen(entry: Entry, terms: Terms) -> StoreOutcome:
     """What `built` would have to do. Under a lock, anything at all is a finding."""
     if lacking := _lacking(entry):
         return lacking if terms.locked else dataclasses.replace(lacking, status=0)
     place, passes, lines = entry.conversion.store, [], []
     try:
         with stoppable():
-            outlook = entry.conversion.outlook(terms, cluster)
+            outlook = entry.conversion.outlook(terms)
             before, cost = outlook.before, outlook.cost
             worked = sum(cost.splits.values()) if cost else 0
             for step in entry.steps:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from prep import kinds
 from prep.errors import PrepError
 from prep.fields import Field, Sample, decoded_name
 from prep.geometry import resample
+from prep.options import check_count
 from prep.passes.convert.sample import shrunk
 from prep.passes.overlaps import OVERLAPS
 from prep.places import SPLITS
@@ -29,8 +31,7 @@ class Extract:
         """Check the options. Without `masks`, the mask that depth needs is left out, and need not be there."""
         if split not in (None, *SPLITS):
             raise PrepError(f"--split is train, val or test, not {split!r}.")
-        if max_side is not None and (not isinstance(max_side, int) or max_side < 1):
-            raise PrepError(f"--max-side must be a whole number of at least 1, not {max_side!r}.")
+        check_count("max_side", max_side)
         # Overlaps hold only for the store that they were found in.
         held = [name for name in store.fields if name != OVERLAPS.name or name not in store.attributes.derived]
         held = [name for name in held if masks or name != store.attributes.depth_mask]
@@ -38,7 +39,8 @@ class Extract:
         if asked is not None and (unknown := [name for name in asked or [""] if name not in held]):
             raise PrepError(f"{store.location} has no field {unknown[0]!r} to export. It has {', '.join(held)}.")
         wanted = {*(held if asked is None else asked)}
-        made = cls(store, split, tuple(name for name in held if name in wanted | _companions(store, wanted)), max_side)
+        wanted |= _companions(store, wanted)
+        made = cls(store, split, tuple(name for name in held if name in wanted), max_side)
         if not made.positions():
             raise PrepError(f"{store.location} has no sample{f' in {split}' * bool(split)} with these fields.")
         return made
@@ -54,7 +56,7 @@ class Extract:
             return shrunk(sample, self.store.types, size, smaller)
         return sample
 
-    @property
+    @cached_property
     def stored(self) -> list[Field]:
         """The fields as the store has them, so with a kept image file's own name."""
         attributes = self.store.attributes

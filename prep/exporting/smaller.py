@@ -21,6 +21,7 @@ from prep.recipe import Dataset, Files, Item, Recipe
 from prep.schema.manifest import Header
 from prep.source import Source
 from prep.source.scratch import Scratch
+from prep.store import metadata
 from prep.store.reader import BUILDING
 
 
@@ -67,7 +68,7 @@ class FromStore(Recipe):
 
 def _header(extract: Extract) -> Header:
     """The store's own, so that training and evaluation know the dataset. Derived fields become ordinary ones."""
-    old = Header.taking(Manifest.in_store(extract.store.folder, lambda column: column == "id").summary)
+    old = Header.taking(metadata.read_summary(extract.store.folder))
     max_side = min(filter(None, (old.options.get("max_side"), extract.max_side)), default=None)
     taken = {"exported_fields": list(extract.fields), "exported_split": extract.split}
     return old.with_derived({}).but(

@@ -46,6 +46,10 @@ class Terms:
     overwrite: bool = False
     locked: bool = False
 
+    @property
+    def options(self) -> ClusterOptions:
+        return self.cluster.options if isinstance(self.cluster, Cluster) else self.cluster
+
 
 class Runner:
     """One change to the store at `place`, which stays whole until `publish` puts its successor in its place.

@@ -18,7 +18,7 @@ from prep.cluster.stopping import stoppable
 from prep.errors import PrepError
 from prep.fields import decoded_name
 from prep.locations import Location
-from prep.options import configured
+from prep.options import check_count, configured
 from prep.passes import exclude
 from prep.passes.convert import plan as planning
 from prep.passes.convert import splits as splitting
@@ -38,9 +38,8 @@ type Raw = Location | Sequence[Location] | None
 
 
 def _check_numbers(limit: int | None, max_side: int | None, max_rejected: float) -> None:
-    for name, value in (("--limit", limit), ("--max-side", max_side)):
-        if value is not None and (not isinstance(value, int) or value < 1):
-            raise PrepError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    check_count("limit", limit)
+    check_count("max_side", max_side)
     if not 0 <= max_rejected <= 1:
         raise PrepError(f"--max-rejected is a share from 0 to 1, not {max_rejected}.")
 
@@ -177,7 +176,7 @@ class Conversion:
         with self._reading(progress) as (_, _, make_plan):
             return estimate(make_plan(), cluster)
 
-    def outlook(self, terms: Terms, cluster: ClusterOptions) -> Outlook:
+    def outlook(self, terms: Terms) -> Outlook:
         """What `run` would do to the store as it is. Raises what would refuse that run before its first sample."""
         with self._reading(terms.progress) as (copies, asked, make_plan):
             runner, listed = self._runner(terms), exclude.read(self.exclude) if self.exclude else None
@@ -186,5 +185,5 @@ class Conversion:
             build = Build(runner, copies, self.reconvert, self.max_rejected, self.check)
             plan = make_plan()
             items, samples, is_current = build.pending(plan, _planned(asked, plan), self._excluded(listed, plan))
-            cost = estimate(dataclasses.replace(plan, items=items), cluster) if items else None
+            cost = estimate(dataclasses.replace(plan, items=items), terms.options) if items else None
             return Outlook(samples, runner.before.summary if runner.before else None, is_current, cost)
