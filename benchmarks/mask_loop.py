@@ -7,6 +7,7 @@ import numpy as np
 
 import prep
 from prep.masks import filters, weights
+from prep.masks.layers import prepared
 from prep.masks.predict import Predictor
 from prep.masks.settings import Settings
 
@@ -16,7 +17,7 @@ if __name__ == "__main__":
     settings = Settings(store.attributes.mask_classes)
     out.mkdir(exist_ok=True)
     for id in store.ids:
-        sample = store.read(id, ("rgb", "depth", "sky"))
-        (probabilities,) = predictor.predict([predictor.prepare(sample["rgb"])])
-        maps = sample["rgb"], store.metres(sample["depth"]), sample["sky"]
+        sample = store.read(id, ("rgb", "depth", "sky", "render"))
+        (probabilities,) = predictor.predict([prepared(sample["rgb"])])
+        maps = sample["rgb"], store.metres(sample["depth"]), sample["sky"], sample.get("render")
         np.save(out / f"{id}.npy", filters.terrain(probabilities, predictor.classes, settings, *maps).terrain)

@@ -27,10 +27,10 @@ def refuse(subject: str, losses: Iterable[str], remedy: str = "--out to build an
         )
 
 
-def missing_torch(who: str, *modules: str) -> str | None:
-    """The message for a part of prep whose modules, from the extra `torch`, are not all installed."""
+def missing_extra(who: str, extra: str, *modules: str) -> str | None:
+    """The message for a part of prep whose modules, from this extra, are not all installed."""
     if missing := [name for name in modules if not find_spec(name)]:
-        return f'{who} needs {missing[0]}. Install it with: pip install "depth-prep[torch]"'
+        return f'{who} needs {missing[0]}. Install it with: pip install "depth-prep[{extra}]"'
     return None
 
 

@@ -53,8 +53,8 @@ def _spectrum(picture: Array, faint: float, weight: Array | None = None) -> Arra
     return np.asarray(cv2.dft(cv2.copyMakeBorder(field, 0, height, 0, width, cv2.BORDER_CONSTANT)))
 
 
-def of_photo(grey: Array) -> Array:
-    return _spectrum(grey, _FAINT_GREY)
+def of_photo(grey: Array, faint: float = _FAINT_GREY) -> Array:
+    return _spectrum(grey, faint)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`prep masks` and `prep fit-masks`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ def _names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
-@options.on_cluster
+@partial(options.on_cluster, head_start=True)
 def masks(
     store: options.StoreName,
     gpu: options.Gpu = False,
@@ -64,7 +65,7 @@ def fit_masks(
     from prep.cluster import progress
     from prep.masks.run import missing_libraries
 
-    if missing := missing_libraries("prep fit-masks"):
+    if missing := missing_libraries("prep fit-masks", with_torch=True):
         raise prep.PrepError(missing)
     from prep.masks import fit
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from prep.cluster import tasks
 from prep.cluster.roster import Roster
 from prep.cluster.tasks import ATTEMPTS
-from prep.errors import PrepError, missing_torch
+from prep.errors import PrepError, missing_extra
 
 _RETRY_SECONDS = 2.0
 device = "cuda"
@@ -19,7 +19,7 @@ device = "cuda"
 
 def problem(card: str | None = None) -> str | None:
     """Why this process cannot use a GPU, or None. It runs something only on `card`, since that occupies it."""
-    if missing := missing_torch("it", "torch"):
+    if missing := missing_extra("it", "torch", "torch"):
         return missing
     import torch
 

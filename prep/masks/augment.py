@@ -53,7 +53,7 @@ class Augmenter:
             self._backdrop(rgb, labels)
         elif self._chance(0.3):
             self._haze(rgb, labels)
-        if self._chance(0.3):
+        if self._chance(0.35):
             self._clouds(rgb, labels)
         if self._chance(0.5 if alpine else 0.2):
             for _ in range(self._random.integers(1, 7)):
@@ -167,17 +167,32 @@ class Augmenter:
             total += cv2.resize(grid, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC) * cells**-0.95
         return np.asarray((total - total.mean()) / total.std())
 
-    def _clouds(self, rgb: Array, labels: Array) -> None:
-        """Draw a bank of cloud in front of the mountains. It is labelled sky, and its thin fringe not at all."""
-        mountain = self._mask(labels, "mountain")
-        if "sky" not in self._label or mountain.mean() < 0.1:
-            return
+    def _bank(self, mountain: Array) -> Array:
+        """The density of a cloud that lies across the slopes."""
         level = self._random.choice(np.nonzero(mountain)[0])
-        bank = np.square((np.arange(SIDE, dtype=np.float32)[:, None] - level) / self._scale(25, 110))
-        density = self._noise(self._scale(1, 2.5)) + self._random.uniform(0.2, 1.3) - bank
-        behind = self._mask(labels, "mountain", "sky") | (labels == UNLABELLED)
-        alpha = np.clip(density / self._scale(0.3, 1.3), 0, 1) * cv2.blur(behind.astype(np.float32), (5, 5))
-        if self._skies and self._chance(0.5):
+        fading = np.square((np.arange(SIDE, dtype=np.float32)[:, None] - level) / self._scale(25, 110))
+        return np.asarray(self._noise(self._scale(1, 2.5)) + self._random.uniform(0.2, 1.3) - fading)
+
+    def _overcast(self, mountain: Array) -> Array:
+        """The density of a cloud that hides the summits, from one side of the view or across all of it."""
+        base = np.percentile(np.nonzero(mountain)[0], self._random.uniform(5, 55))
+        rows, columns = np.ogrid[:SIDE, :SIDE]
+        across = self._random.uniform(0.3, 1.5) * SIDE - columns[:, :: self._random.choice((-1, 1))]
+        inside = np.minimum(base - rows, across)
+        return np.asarray(inside / self._scale(5, 25) + self._random.random() * self._noise(2.5), np.float32)
+
+    def _clouds(self, rgb: Array, labels: Array) -> None:
+        """Draw cloud in front of the mountains. It is labelled sky, and its thin fringe not at all."""
+        mountain = self._mask(labels, "mountain")
+        if "sky" not in self._label or mountain.mean() < 0.03:
+            return
+        density = self._overcast(mountain) if self._chance(0.5) else self._bank(mountain)
+        behind = self._mask(labels, *_ALPINE, "sky") | (labels == UNLABELLED)
+        alpha = np.clip(density / self._scale(0.15, 1.3), 0, 1) * cv2.blur(behind.astype(np.float32), (5, 5))
+        if self._chance(0.3):  # fog, which has hardly any texture
+            tint = np.array([0.9, 0.94, 1]) ** self._random.uniform(0, 1.5)
+            cloud = (self._random.uniform(140, 250) + self._scale(0.3, 8) * self._noise(2)[..., None]) * tint
+        elif self._skies and self._chance(0.5):
             patch = self._skies[self._random.integers(len(self._skies))]
             patch = resample.smooth(patch, (max(len(patch), SIDE // 2), SIDE))
             cloud = np.pad(patch, ((0, SIDE), (0, 0), (0, 0)), "symmetric")[:SIDE].astype(np.float32)

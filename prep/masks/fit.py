@@ -10,20 +10,25 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from prep.errors import PrepError
 from prep.masks import labelled, network, quality, weights
 from prep.masks.augment import SIDE, Augmenter
 from prep.masks.backbone import fetch_backbone
+from prep.masks.layers import CELL, PATCH, prepared
 from prep.masks.predict import Predictor, checked_device
 from prep.store.folder import LocalFolder
 
-STEPS = 1200
-_BATCH = 16
-_VIEWS_PER_STEP = 2.5
+# Short and strongly regularised: in cross-validation, longer fits learn the photos and do worse on others.
+STEPS = 750
+_BATCH = 8
+_VIEWS_PER_STEP = 4
 _MOST_VIEWS = 3000  # 1.8 MB of features each
-_RATE = 2e-3
-_FEATURE_DROPOUT = 0.15
+_RATE, _DECAY = 1.5e-3, 0.5
+_FEATURE_DROPOUT = 0.5
+_HIDING = {"sky": 1.0, "tree": 0.5, "building": 2.5, "object": 2.5}  # what it costs to take each for terrain
+_MASK_LOSS = 2.0  # its weight beside the loss of the classes
 _SMALL = 0.01  # share of a view below which a class gains no more weight
 
 
@@ -33,11 +38,11 @@ def _encode(
     """Features (N, h, w, C) and labels (N, H, W) of `count` views."""
     dtype = network.fast_dtype(device)
     encoder = network.Features(backbone).eval().to(device, dtype)
-    side, batch = SIDE // network.PATCH, 2 if device.type == "cpu" else _BATCH
+    side, batch = SIDE // PATCH, 2 if device.type == "cpu" else 16
     features = torch.empty((count, side, side, network.CHANNELS), dtype=torch.bfloat16)
     labels = torch.empty((count, SIDE, SIDE), dtype=torch.uint8)
     for start in range(0, count, batch):
-        if start % (20 * _BATCH) == 0:
+        if start % 320 == 0:
             say(f"Encoding view {start + 1} of {count}")
         drawn = [views.draw() for _ in range(min(batch, count - start))]
         photos = torch.from_numpy(np.stack([view.rgb for view in drawn])).to(device)
@@ -48,12 +53,21 @@ def _encode(
 
 def _shares(labels: Tensor, classes: int) -> Tensor:
     """How much of each output cell each class covers, so that a post narrower than a cell still counts."""
-    cells = (
-        labels.unflatten(2, (-1, network.CELL)).unflatten(1, (-1, network.CELL)).permute(0, 2, 4, 1, 3).flatten(1, 2)
-    )
+    cells = labels.unflatten(2, (-1, CELL)).unflatten(1, (-1, CELL)).permute(0, 2, 4, 1, 3).flatten(1, 2)
     counts = torch.zeros((len(labels), classes + 1, *cells.shape[2:]), device=labels.device)
     counts.scatter_add_(1, cells.long().clamp(max=classes), torch.ones(cells.shape, device=labels.device))
-    return counts[:, :classes] / network.CELL**2
+    return counts[:, :classes] / CELL**2
+
+
+def _mask_loss(logits: Tensor, shares: Tensor, classes: Sequence[str]) -> Tensor:
+    """The loss of the one choice that a mask needs: terrain, or something that hides it."""
+    wanted = torch.tensor([name in quality.TERRAIN for name in classes], device=logits.device)
+    costs = torch.tensor([_HIDING.get(name, 0.0) for name in classes], device=logits.device)
+    if not wanted.any() or not costs.any():
+        return logits.new_zeros(())
+    lead = logits[:, wanted].logsumexp(dim=1) - logits[:, costs > 0].logsumexp(dim=1)
+    terrain, hiding = shares[:, wanted].sum(dim=1), (shares * costs[:, None, None]).sum(dim=1)
+    return (terrain * softplus(-lead) + hiding * softplus(lead)).sum() / (terrain + hiding).sum().clamp(min=1)
 
 
 def _train(
@@ -67,8 +81,8 @@ def _train(
     pixels = torch.bincount(labels.flatten(), minlength=256)[: len(classes)].float()
     weight = (pixels.mean() / pixels.clamp(min=1)).sqrt().clamp(max=3).to(device)[:, None, None]
     head = network.Head(len(classes)).to(device)
-    optimiser = torch.optim.AdamW(head.parameters(), _RATE, weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, total_steps=steps)
+    optimiser = torch.optim.AdamW(head.parameters(), _RATE, weight_decay=_DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, total_steps=steps, pct_start=0.15)
     epochs = math.ceil(steps * _BATCH / len(features))
     order = torch.cat([torch.randperm(len(features)) for _ in range(epochs)])
     bfloat16 = network.fast_dtype(device) == torch.bfloat16
@@ -77,11 +91,12 @@ def _train(
         gain = (kept / (1 - _FEATURE_DROPOUT)).to(device, features.dtype)
         batch = (features[chosen].to(device) * gain).permute(0, 3, 1, 2)
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-            logits = head(batch if bfloat16 else batch.float())
+            logits = head(batch if bfloat16 else batch.float()).float()
         shares = _shares(labels[chosen].to(device), len(classes))
         # A hiker or a far range fills little of its view, and by area alone would not be worth learning.
         target = shares * weight * (shares.mean(dim=(2, 3), keepdim=True) + _SMALL) ** -0.5
-        loss = -(target * logits.float().log_softmax(dim=1)).sum() / target.sum().clamp(min=1)
+        loss = -(target * logits.log_softmax(dim=1)).sum() / target.sum().clamp(min=1)
+        loss = loss + _MASK_LOSS * _mask_loss(logits, shares, classes)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -143,4 +158,4 @@ def fit(
         return {}
     say(f"Scoring on {len(val)} photos")
     predictor = Predictor(weights.fetch(str(out.resolve())), device)
-    return quality.measure(val, predictor.predict([predictor.prepare(photo.rgb) for photo in val]), classes)
+    return quality.measure(val, predictor.predict([prepared(photo.rgb) for photo in val]), classes)

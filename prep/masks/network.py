@@ -11,60 +11,35 @@ from torchvision.models.segmentation.deeplabv3 import ASPP, DeepLabV3
 
 from prep.errors import PrepError
 from prep.masks.backbone import REPOSITORY
+from prep.masks.layers import BLOCKS, CELL, DEVIATION, HEADS, MEAN, PATCH, RATES, TRAINED_SIDE, WIDTH, misfit
 
-PATCH = 14
-CELL = 7  # the head labels each quarter of a patch, which sharpens outlines at almost no cost
-_BLOCKS = (3, 6, 9, 12)
-_DINO_WIDTH = 384
-CHANNELS = len(_BLOCKS) * _DINO_WIDTH
-_WIDTH = 128
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def _cpu_has(feature: str) -> bool:
-    return bool(torch.cpu.get_capabilities().get(feature))
+CHANNELS = len(BLOCKS) * WIDTH
+_NARROW = 128
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """Chooses half precision where the hardware has it. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.float16
-    native = _cpu_has("avx512_bf16") or _cpu_has("amx_tile")
+    native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_tile")))
     return torch.bfloat16 if native and torch.backends.mkldnn.is_available() else torch.float32
 
 
 def normalised(photos: Tensor) -> Tensor:
     """Turns uint8 (N, H, W, 3) into the float32 (N, 3, H, W) that all these networks were trained on."""
-    mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION], device=photos.device)
+    mean, deviation = 255 * torch.tensor([MEAN, DEVIATION], device=photos.device)
     return torch.permute((photos - mean) / deviation, (0, 3, 1, 2))
 
 
-def _attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, scaling: float, **_: object
-) -> tuple[Tensor, None]:
-    """Computes attention: with plain products for bfloat16 on a CPU without AMX, and otherwise with torch's own.
-
-    On such a CPU, torch's fused attention gains nothing from bfloat16, while plain products double in speed.
-    One head at a time keeps the scores in the processor's cache.
-    """
-    if query.is_cpu and query.dtype == torch.bfloat16 and not _cpu_has("amx_tile"):
-        heads = zip((query * scaling).flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1), strict=True)
-        mixed = torch.stack([(q @ k.T).softmax(dim=1) @ v for q, k, v in heads]).view(query.shape)
-    else:
-        mixed = nn.functional.scaled_dot_product_attention(query, key, value, scale=scaling)
-    return mixed.transpose(1, 2).contiguous(), None
-
-
 class Features(nn.Module):
-    """Patch tokens from several depths of DINOv2-small, side by side: early ones place edges, late ones name things."""
+    """Patch tokens from several depths of DINOv2-small, side by side."""
 
     def __init__(self, file: bytes) -> None:
-        from transformers import AttentionInterface, Dinov2Config, Dinov2Model
+        from transformers import Dinov2Config, Dinov2Model
         from transformers.utils import logging
 
         super().__init__()
-        config = Dinov2Config(hidden_size=_DINO_WIDTH, num_attention_heads=6, image_size=518, patch_size=PATCH)
-        AttentionInterface.register("prep", _attention)
+        config = Dinov2Config(hidden_size=WIDTH, num_attention_heads=HEADS, image_size=TRAINED_SIDE, patch_size=PATCH)
         bars = logging.is_progress_bar_enabled()
         logging.disable_progress_bar()
         try:
@@ -73,7 +48,6 @@ class Features(nn.Module):
                 None,
                 config=config,
                 state_dict=safetensors.torch.load(file),
-                attn_implementation="prep",
                 output_loading_info=True,
             )
         finally:
@@ -89,7 +63,7 @@ class Features(nn.Module):
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         states = self.dino(pixels, output_hidden_states=True).hidden_states
-        tokens = torch.cat([self.dino.layernorm(states[block][:, 1:]) for block in _BLOCKS], dim=2)
+        tokens = torch.cat([self.dino.layernorm(states[block][:, 1:]) for block in BLOCKS], dim=2)
         return {"out": tokens.unflatten(1, (pixels.shape[2] // PATCH, -1)).permute(0, 3, 1, 2)}
 
 
@@ -98,13 +72,13 @@ class Head(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.narrow = nn.Sequential(nn.Conv2d(CHANNELS, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH), nn.ReLU())
-        self.aspp = ASPP(_WIDTH, (2, 4, 6), _WIDTH)
+        self.narrow = nn.Sequential(nn.Conv2d(CHANNELS, _NARROW, 1, bias=False), nn.BatchNorm2d(_NARROW), nn.ReLU())
+        self.aspp = ASPP(_NARROW, RATES, _NARROW)
         self.classify = nn.Sequential(
-            nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1, bias=False),
-            nn.BatchNorm2d(_WIDTH),
+            nn.Conv2d(_NARROW, _NARROW, 3, padding=1, bias=False),
+            nn.BatchNorm2d(_NARROW),
             nn.ReLU(),
-            nn.Conv2d(_WIDTH, classes * (PATCH // CELL) ** 2, 1),
+            nn.Conv2d(_NARROW, classes * (PATCH // CELL) ** 2, 1),
             nn.PixelShuffle(PATCH // CELL),
         )
 
@@ -133,11 +107,7 @@ def trained_part(name: str, state: Mapping[str, Tensor], classes: int, head: boo
         module.load_state_dict(dict(state), assign=True)
     except RuntimeError as error:
         wanted = "a head of this version of prep" if head else "a torchvision DeepLabv3"
-        cause = str(error).splitlines()[-1].strip()[:160]
-        raise PrepError(
-            f"--weights {name} is not {wanted} with {classes} classes ({cause}). Use a head from `prep fit-masks`, or "
-            "the state dict of deeplabv3_resnet50, deeplabv3_resnet101 or deeplabv3_mobilenet_v3_large."
-        ) from None
+        raise misfit(name, wanted, classes, error) from None
     return module.float()
 
 

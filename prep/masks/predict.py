@@ -1,4 +1,4 @@
-"""Class probabilities for photos, in batches and at the device's fast precision."""
+"""Class probabilities for photos from torch, in batches and at the device's fast precision."""
 
 import re
 from collections import defaultdict
@@ -12,9 +12,9 @@ from prep.errors import PrepError
 from prep.fields import Array, Size
 from prep.geometry import resample
 from prep.masks import network
+from prep.masks.layers import checked
 from prep.masks.weights import Weights
 
-LONG_SIDE = 518
 _GPU_BATCH = 32
 
 
@@ -30,7 +30,7 @@ def _out_of_memory(error: RuntimeError) -> bool:
 
 
 class Predictor:
-    """One network on one device. `prepare` may be called from any thread, and `predict` from one at a time.
+    """One network on one device, for one thread at a time.
 
     `float32` turns half precision off. `batch` is the most photos that go through the network together.
     """
@@ -48,15 +48,11 @@ class Predictor:
                 raise
             raise self._no_memory_error() from None
 
-    @staticmethod
-    def prepare(rgb: Array) -> Array:
-        """The photo at the network's size: a whole number of patches, which also leaves few shapes to batch."""
-        patches = (max(1, round(side / max(rgb.shape[:2]) * LONG_SIDE / network.PATCH)) for side in rgb.shape[:2])
-        height, width = (count * network.PATCH for count in patches)
-        return resample.smooth(rgb, (height, width))
+    def predict(self, photos: Sequence[Array], skies: Sequence[Array | None] = ()) -> list[Array]:
+        """float32 (classes, h, w) for each prepared photo, in order, on a coarse grid that spans the whole photo.
 
-    def predict(self, photos: Sequence[Array]) -> list[Array]:
-        """float32 (classes, h, w) for each prepared photo, in order, on a coarse grid that spans the whole photo."""
+        `skies` is not used, as the photos of a batch must have the same patches.
+        """
         groups: defaultdict[Size, list[int]] = defaultdict(list)
         for index, photo in enumerate(photos):
             groups[resample.size_of(photo)].append(index)
@@ -81,10 +77,7 @@ class Predictor:
         pixels = network.normalised(torch.from_numpy(photos).to(self.device)).to(self.dtype)
         # DeepLabV3.forward would enlarge every class to the photo's size, and the filters need only a few sums of them.
         logits = self.network.classifier(self.network.backbone(pixels)["out"])
-        probabilities: Array = logits.float().softmax(dim=1).contiguous().cpu().numpy()
-        if not np.isfinite(probabilities).all():
-            raise PrepError(f"The network gives NaN in {self.dtype}. Its weights are damaged: choose other --weights.")
-        return probabilities
+        return checked(logits.float().softmax(dim=1).contiguous().cpu().numpy())
 
     def _no_memory_error(self) -> PrepError:
         return PrepError(f"{self.device} has too little free memory for one photo. Free some, or leave out --gpu.")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from prep import fields, registry
-from prep.errors import PrepError, missing_torch
+from prep.errors import PrepError, missing_extra
 from prep.fields import Array
 from prep.locations import Location
 from prep.masks import filters
+from prep.masks.layers import prepared
 from prep.masks.settings import VERSION, Settings
 from prep.masks.weights import Weights, fetch
 from prep.passes.derive.contract import Pass
@@ -22,8 +23,23 @@ from prep.schema.records import METRES
 from prep.store.reader import finished
 
 
-def missing_libraries(who: str) -> str | None:
-    return missing_torch(who, "torch", "torchvision", "transformers", "safetensors", "huggingface_hub")
+def missing_libraries(who: str, *, with_torch: bool = False) -> str | None:
+    """Why masks cannot be made, or None. Only a GPU, a checkpoint and fitting need torch."""
+    lacking = missing_extra(who, "torch", "torch", "torchvision", "transformers") if with_torch else None
+    return lacking or missing_extra(who, "masks", "onnxruntime", "onnx", "safetensors", "huggingface_hub")
+
+
+def predictor_for(weights: Weights, device: str) -> Any:
+    """The fastest way to run these weights on this device."""
+    if device == "cpu" and weights.backbone:
+        from prep.masks.quantized import QuantizedPredictor
+
+        return QuantizedPredictor(weights)
+    if missing := missing_libraries("This way of making masks", with_torch=True):
+        raise PrepError(missing)
+    from prep.masks.predict import Predictor
+
+    return Predictor(weights, device)
 
 
 @dataclass(frozen=True)
@@ -31,7 +47,7 @@ class TerrainMasks(Pass):
     """Runs the network on a batch of photos, and filters each mask in a thread, so that a GPU need not wait."""
 
     name, version = "masks", VERSION
-    reads, optional, writes = ("rgb", METRES), ("sky",), (fields.DEPTH_MASK,)
+    reads, optional, writes = ("rgb", METRES), ("sky", "render"), (fields.DEPTH_MASK,)
     scores = {"terrain_pixels": "int", "sky_agreement": "float", "pose_wrong": "bool"}  # noqa: RUF012
 
     weights: Weights
@@ -41,19 +57,22 @@ class TerrainMasks(Pass):
         model = {"weights": self.weights.name, "weights_digest": self.weights.digest, "version": self.version}
         return model | vars(self.settings) | {"classes": sorted(self.settings.classes)}
 
-    def setup(self, device: str) -> None:
-        from prep.masks.predict import Predictor
+    def _may_fork(self) -> bool:
+        return self.weights.backbone is not None  # a checkpoint has started torch
 
-        predictor, threads = Predictor(self.weights, device), 1 if device == "cpu" else min(os.cpu_count() or 1, 8)
+    def setup(self, device: str) -> None:
+        predictor, threads = predictor_for(self.weights, device), 1 if device == "cpu" else min(os.cpu_count() or 1, 8)
         vars(self).update(predictor=predictor, batch_size=predictor.batch, threads=ThreadPoolExecutor(threads))
 
     def apply(self, samples: list[dict[str, Any]]) -> list[Future[dict[str, Any]]]:
         predictor, threads = vars(self)["predictor"], vars(self)["threads"]
-        predicted = predictor.predict([predictor.prepare(sample["rgb"]) for sample in samples])
+        predicted = predictor.predict(
+            [prepared(each["rgb"]) for each in samples], [each.get("sky") for each in samples]
+        )
         return [threads.submit(self._filtered, *both) for both in zip(samples, predicted, strict=True)]
 
     def _filtered(self, sample: dict[str, Any], probabilities: Array) -> dict[str, Any]:
-        arrays = sample["rgb"], sample[METRES], sample.get("sky")
+        arrays = sample["rgb"], sample[METRES], sample.get("sky"), sample.get("render")
         mask = filters.terrain(probabilities, self.weights.classes, self.settings, *arrays)
         return vars(mask) | {"terrain_pixels": np.count_nonzero(mask.terrain)}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from prep.errors import PrepError
 
 # Raise this when the same weights and settings would give other masks, so that stores redo theirs.
-VERSION = 2
+VERSION = 3
 MAX_MARGIN = 64
 
 

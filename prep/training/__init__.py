@@ -1,8 +1,8 @@
 """Training with PyTorch, straight from the stores."""
 
-from prep.errors import missing_torch
+from prep.errors import missing_extra
 
-if _missing := missing_torch("prep.training", "torch"):
+if _missing := missing_extra("prep.training", "torch", "torch"):
     raise ModuleNotFoundError(_missing, name="torch")
 
 from prep.evaluation.metrics import Errors, depth_errors, whdr

@@ -9,6 +9,7 @@ import pytest
 import prep
 from prep import registry
 from prep.cli.app import app
+from prep.masks import backbone
 from tests.support import PREP, TOY, completed
 
 COMMANDS = [command.name or command.callback.__name__.replace("_", "-") for command in app.registered_commands]
@@ -70,11 +71,28 @@ main()
 """
 
 
-def test_without_torch_the_demo_leaves_the_masks_out():
+def test_without_their_extra_the_demo_leaves_the_masks_out():
     done = completed("demo", "here", "--workers", 0, code=WITHOUT_TORCH)
     assert done.returncode == 0 and "leaves the masks out" in done.stdout and "2 stores verify" in done.stdout
     done = completed("masks", "here/stores/lsar.zarr", "--workers", 0, code=WITHOUT_TORCH)
-    assert done.returncode == 2 and 'pip install "depth-prep[torch]"' in done.stderr
+    assert done.returncode == 2 and 'pip install "depth-prep[masks]"' in done.stderr
+
+
+def test_masks_need_no_torch_and_leave_no_telemetry(monkeypatch):
+    code = (
+        WITHOUT_TORCH.replace(', "safetensors", "huggingface_hub"', "")
+        .replace('"eden", ', "")
+        .replace('"lsar"', '"lsar",')
+    )
+    monkeypatch.setenv("PREP_BACKBONE", str(backbone._locate()))
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    monkeypatch.delenv("CI", raising=False)  # which turns it off too
+    for variable in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(variable, str(Path("home").absolute()))
+    Path("home").mkdir()
+    assert completed("demo", "here", "--workers", 0, code=code).returncode == 0
+    assert prep.open("here/stores/lsar.zarr")[0]["terrain"].any()
+    assert not list(Path("home").rglob("*onnxruntime*"))
 
 
 def test_defaults_streams_and_the_list(cli, raw, scheduler, monkeypatch):

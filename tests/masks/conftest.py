@@ -1,8 +1,9 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from prep.masks import weights
+from prep.masks import run, weights
 
 
 @pytest.fixture(scope="session")
@@ -12,25 +13,25 @@ def shipped():
 
 @pytest.fixture(scope="session")
 def predictor(shipped):
-    from prep.masks.predict import Predictor
-
-    return Predictor(shipped, "cpu")
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # one test forks, and the predictor's threads would stay behind
+    yield run.predictor_for(shipped, "cpu")
+    cv2.setNumThreads(threads)
 
 
 @pytest.fixture(scope="session")
 def answers():
-    """What the shipped network has made of each batch of photos."""
+    """What the shipped network has made of each photo."""
     return {}
 
 
 @pytest.fixture
 def loaded(shipped, predictor, answers, monkeypatch):
     """Passes in this process use the one loaded network, which sees each photo once."""
-    from prep.masks import predict
 
-    def forward(photos, compute=predictor._forward):
-        if (key := (photos.shape, photos.tobytes())) not in answers:
-            answers[key] = compute(photos)
+    def forward(photo, sky, compute=predictor._forward):
+        if (key := (photo.shape, photo.tobytes(), sky is None or sky.tobytes())) not in answers:
+            answers[key] = compute(photo, sky)
         return answers[key].copy()
 
     def reused(model, device):
@@ -39,7 +40,7 @@ def loaded(shipped, predictor, answers, monkeypatch):
 
     monkeypatch.setattr(weights, "fetch_backbone", lambda: shipped.backbone)
     monkeypatch.setattr(predictor, "_forward", forward)
-    monkeypatch.setattr(predict, "Predictor", reused)
+    monkeypatch.setattr(run, "predictor_for", reused)
 
 
 @pytest.fixture(scope="session")

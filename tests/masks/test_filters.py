@@ -2,34 +2,9 @@ import numpy as np
 import pytest
 
 from prep.errors import PrepError
-from prep.masks import filters
+from prep.masks import filters, scores
 from prep.masks.settings import Settings
-
-CLASSES = ("sky", "mountain", "snow", "ground", "tree", "water", "road", "building", "object")
-GEOPOSE = ("mountain", "snow", "ground", "water")
-COLOURS = np.array([230, 90, 250, 140, 20, 50, 180, 210, 10], np.uint8)
-HEIGHT, WIDTH, HORIZON = 384, 512, 128
-
-
-class Scene:
-    """Sky over a slope 1 km away, seen by a network that makes no mistakes."""
-
-    def __init__(self):
-        self.labels = np.ones((HEIGHT, WIDTH), int)
-        self.labels[:HORIZON] = 0
-        self.sky = self.labels == 0
-        self.metres = np.where(self.sky, np.nan, 1000).astype(np.float32)
-
-    def paint(self, box, name):
-        self.labels[box] = CLASSES.index(name)
-
-    def mask(self, classes=GEOPOSE, confidence=1.0, scale=1, depth=True, **options):
-        found = np.stack([self.labels == index for index in range(len(CLASSES))]) * np.float32(confidence)
-        found[0] += 1 - confidence
-        maps = (np.dstack([COLOURS[self.labels]] * 3), self.metres, self.sky)
-        rgb, metres, sky = (each.repeat(scale, axis=0).repeat(scale, axis=1) for each in maps)
-        maps = (metres, sky) if depth else (None, None)
-        return filters.terrain(found, CLASSES, Settings(classes, **options), rgb, *maps)
+from tests.masks.scenes import CLASSES, COLOURS, GEOPOSE, HEIGHT, HORIZON, WIDTH, Scene
 
 
 @pytest.fixture
@@ -80,7 +55,7 @@ def test_the_probabilities_of_accepted_classes_add_up():
 
 def test_water_counts_only_where_the_depth_says_it_is_distant(scene):
     scene.paint(np.s_[250:], "water")
-    scene.metres[320:] = filters.DISTANT / 2
+    scene.metres[HORIZON:] = scores.DISTANT + 320 - np.arange(HORIZON, HEIGHT)[:, None] - 0.5
     terrain = scene.mask().terrain
     assert terrain[260:310].all() and not terrain[320:].any()
     assert not scene.mask(depth=False).terrain[250:].any()
@@ -97,6 +72,7 @@ def test_pixels_without_depth_are_never_kept(scene, scale):
 def test_jumps_in_depth_get_a_margin_and_slopes_do_not(scene):
     scene.metres[HORIZON:] = np.geomspace(2500, 1000, HEIGHT - HORIZON)[:, None]
     scene.metres[300:] /= 2
+    scene.paint(np.s_[300:], "ground")
     terrain = scene.mask(margin=4).terrain
     assert not terrain[297:302].any()
     assert terrain[140:290].all() and terrain[310:].all()
@@ -105,6 +81,7 @@ def test_jumps_in_depth_get_a_margin_and_slopes_do_not(scene):
 @pytest.mark.parametrize(("metres", "kept"), [(40_000, True), (2000, False)])
 def test_margins_leave_the_middle_of_a_thin_far_range(scene, metres, kept):
     scene.metres[HORIZON : HORIZON + 7] = metres
+    scene.paint(np.s_[HORIZON : HORIZON + 7], "snow")
     band = scene.mask(margin=4).terrain[HORIZON : HORIZON + 7]
     assert band.any(axis=0).all() if kept else not band.any()
 
@@ -129,29 +106,6 @@ def test_a_blurred_edge_moves_onto_the_edge_in_the_photo():
         return mask.terrain[32].argmax()
 
     assert (first_column(253), first_column(256)) == (253, 256)
-
-
-@pytest.mark.parametrize(("rows", "wrong"), [(-60, True), (-3, False), (3, False), (60, True)])
-def test_a_skyline_far_from_the_depths_empties_the_mask(scene, rows, wrong):
-    scene.labels[:] = (np.arange(HEIGHT) >= HORIZON + rows)[:, None]
-    mask = scene.mask()
-    assert (mask.pose_wrong, mask.terrain.any()) == (wrong, not wrong)
-    assert mask.sky_agreement == (0 if wrong else 1)
-
-
-def test_trees_on_the_skyline_and_clouds_on_a_slope_do_not_blame_the_pose(scene):
-    scene.paint(np.s_[40:160, :350], "tree")
-    scene.paint(np.s_[220:280], "sky")
-    mask = scene.mask()
-    assert (mask.sky_agreement, mask.pose_wrong) == (1.0, False)
-    assert not mask.terrain[220:280].any()
-
-
-def test_a_hidden_skyline_has_no_agreement(scene):
-    scene.paint(np.s_[:200], "building")
-    mask = scene.mask()
-    assert (mask.sky_agreement, mask.pose_wrong) == (None, False)
-    assert mask.terrain[220:].all()
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 700), (3000, 2)])
@@ -180,23 +134,7 @@ def test_bad_settings_name_their_option(options, option):
         Settings(**{"classes": GEOPOSE} | options)
 
 
-@pytest.mark.parametrize(("metres", "wrong"), [(2000, False), (60_000, True)])
-def test_a_far_skyline_must_fit_more_closely_than_a_near_one(scene, metres, wrong):
-    scene.metres[HORIZON:] = metres
-    scene.paint(np.s_[HORIZON - 6 :], "mountain")
-    assert scene.mask().pose_wrong == wrong
-
-
-@pytest.mark.parametrize(("far", "seen", "wrong"), [(60_000, 30, False), (60_000, 60, True), (12_000, 30, True)])
-def test_haze_may_hide_a_far_range_down_to_the_next_ridge(scene, far, seen, wrong):
-    scene.metres[HORIZON : HORIZON + 30] = far
-    scene.paint(np.s_[: HORIZON + seen], "sky")
-    assert scene.mask().pose_wrong == wrong
-
-
-@pytest.mark.parametrize(
-    ("rival", "share", "kept"), [("object", 0.35, False), ("sky", 0.35, True), ("road", 0.7, True)]
-)
+@pytest.mark.parametrize(("rival", "share", "kept"), [("object", 0.4, False), ("sky", 0.4, True), ("road", 0.7, True)])
 def test_doubt_counts_by_the_harm_that_a_mistake_would_do(rival, share, kept):
     found = np.array([1 - share, share], np.float32)[:, None, None]
     settings, rgb = Settings(("ground",), threshold=0.5), np.zeros((64, 64, 3), np.uint8)
@@ -205,10 +143,18 @@ def test_doubt_counts_by_the_harm_that_a_mistake_would_do(rival, share, kept):
 
 @pytest.mark.parametrize(("metres", "kept"), [(50, False), (5000, True)])
 def test_a_slope_may_be_forest_only_at_a_distance(metres, kept):
-    found, depth = np.full((2, 1, 1), 0.5, np.float32), np.full((64, 64), metres, np.float32)
+    found, depth = np.float32([0.4, 0.6])[:, None, None], np.full((64, 64), metres, np.float32)
     mask = filters.terrain(
         found, ("ground", "tree"), Settings(("ground",)), np.zeros((64, 64, 3), np.uint8), depth, None
     )
+    assert (mask.terrain == kept).all()
+
+
+@pytest.mark.parametrize(("metres", "mountain", "kept"), [(3000, 0.2, True), (3000, 0.005, False), (100, 0.2, False)])
+def test_ground_that_may_be_mountain_counts_as_it_only_at_a_distance(metres, mountain, kept):
+    found, depth = np.float32([mountain, 1 - mountain])[:, None, None], np.full((64, 64), metres, np.float32)
+    rgb = np.zeros((64, 64, 3), np.uint8)
+    mask = filters.terrain(found, ("mountain", "ground"), Settings(("mountain",)), rgb, depth, None)
     assert (mask.terrain == kept).all()
 
 

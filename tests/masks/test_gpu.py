@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from prep.masks import filters, fit, labelled
+from prep.masks.layers import prepared
 from prep.masks.predict import Predictor
 from prep.masks.settings import Settings
 from tests.masks import real
@@ -22,7 +23,7 @@ def cpu(shipped):
 
 
 def masks(predictor, frames):
-    found = predictor.predict([predictor.prepare(frame.rgb) for frame in frames])
+    found = predictor.predict([prepared(frame.rgb) for frame in frames])
     return [
         filters.terrain(each, predictor.classes, GEOPOSE, frame.rgb, frame.metres, frame.sky)
         for each, frame in zip(found, frames, strict=True)
@@ -30,7 +31,7 @@ def masks(predictor, frames):
 
 
 def test_half_precision_gives_the_probabilities_of_the_cpu(gpu, cpu, labelled_folder):
-    photos = [cpu.prepare(photo.rgb) for photo in labelled.read(labelled_folder / "train", 2)]
+    photos = [prepared(photo.rgb) for photo in labelled.read(labelled_folder / "train", 2)]
     assert gpu.dtype == torch.float16
     assert np.abs(np.subtract(gpu.predict(photos), cpu.predict(photos))).mean() < 0.005
 

@@ -5,6 +5,7 @@ import torch
 from prep.cluster import gpus
 from prep.errors import PrepError
 from prep.masks import weights
+from prep.masks.layers import prepared
 from prep.masks.predict import Predictor
 
 
@@ -42,7 +43,7 @@ def limit_memory(predictor, most):
     [((3000, 4000), (392, 518)), ((400, 300), (518, 392)), ((1, 5000), (14, 518)), ((1, 1), (518, 518))],
 )
 def test_photos_are_resized_to_whole_patches(size, expected):
-    assert Predictor.prepare(np.zeros((*size, 3), np.uint8)).shape == (*expected, 3)
+    assert prepared(np.zeros((*size, 3), np.uint8)).shape == (*expected, 3)
 
 
 def test_photos_are_batched_by_shape_and_come_back_in_order(small):

@@ -92,12 +92,11 @@ def test_a_killed_run_leaves_the_store_and_resumes(alps, mask, predictor, cli):
     def command():
         """Forked with the network loaded, and killed at the first photo after a finished shard."""
 
-        def predict(photos, predict=predictor.predict):
+        def predict(photos, skies, predict=predictor.predict):
             if list(Path("alps.zarr.prep-derive-terrain/_prep").glob("shard-*.parquet")):
                 os.kill(os.getpid(), signal.SIGKILL)
-            return predict(photos)
+            return predict(photos, skies)
 
-        torch.set_num_threads(1)  # OpenMP's threads are not forked
         predictor.predict = predict
         cli("masks", "alps.zarr", "--workers", 0)
 

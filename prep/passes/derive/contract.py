@@ -66,6 +66,10 @@ class Pass(ABC):
         A result may be a `Future` of that. It is then awaited only once the next batch is under way.
         """
 
+    def _may_fork(self) -> bool:
+        """Whether forks of the client can run it, which spares a short run the start of a cluster."""
+        return False
+
     def recorded_options(self) -> dict[str, Any]:
         """The options as the manifest records them. One that names a file or a folder stands for its content."""
         names = {*vars(self), *(field.name for field in fields(self) if hasattr(self, field.name))}

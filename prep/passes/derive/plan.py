@@ -117,7 +117,8 @@ class _Update:
     def _run(self, jobs: dict[int, DeriveJob], sizes: list[int]) -> list[Receipt]:
         runner, running, derivation, store = self.runner, self.running, self.derivation, self.finished.folder
         applier, gpu = None, bool(running and running.gpu)
-        executor, folder = runner.executor(running.instance.memory if running else 1e9, len(jobs), gpu), runner.staging
+        memory, may_fork = (running.instance.memory, running.instance._may_fork()) if running else (1e9, False)
+        executor, folder = runner.executor(memory, len(jobs), gpu, may_fork and not gpu), runner.staging
         executor.check_visible([store.location])
         if running:
             running.worked = sum(sizes)
