@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: .venv/installed
 	$(BIN)/prep demo
@@ -24,6 +24,9 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(BENCH)
+
+gpu: .venv/installed
+	$(MAKE) bench BENCH=gpu
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,12 +19,13 @@ from PIL import Image
 import prep
 from benchmarks import conversion, measure
 from benchmarks.cases import CASES
-from benchmarks.corpus import build, export
+from benchmarks.corpus import ROOT, build, export
 from benchmarks.inputs import Inputs, diw_record
 from benchmarks.measure import PREP, timed
 from benchmarks.reading import files
 from benchmarks.remote import s3
 from benchmarks.scores import scores
+from prep.cluster import gpus
 from prep.evaluation.predictions import save
 from prep.manifest.record import Manifest
 from prep.store import memo
@@ -187,29 +189,43 @@ def big_diff(inputs: Inputs, folder: Path, scale: float) -> Figures:
 def _masks(inputs: Inputs, folder: Path, count: int, card: str | None) -> tuple[str, str]:
     case = CASES["geopose3k"]
     inputs.write(case, folder / "raw", count, inputs.real_mountains())
-    _fresh(folder, "--raw", "raw", recipe=case.recipe)
-    ours = timed(folder, *PREP, "masks", "out", *["--gpu"] * bool(card)).seconds
-    loop = timed(folder, sys.executable, "-m", "benchmarks.mask_loop", "out", "loop", "cuda" if card else "cpu")
+    turns, plain = [], (sys.executable, "-m", "benchmarks.mask_loop", "out", "loop", "cuda" if card else "cpu")
+    for _ in range(3):
+        _fresh(folder, "--raw", "raw", recipe=case.recipe)
+        turns.append(
+            [timed(folder, *each).seconds for each in ((*PREP, "masks", "out", *["--gpu"] * bool(card)), plain)]
+        )
+    ours, loop = np.median(turns, axis=0)
     kept = [sample for sample in prep.open(folder / "out") if sample["terrain"].any()]  # empty ones prove little
     assert len(kept) > count / 2
     equal = np.mean([np.mean(s["terrain"] == np.load(folder / f"loop/{s['id']}.npy")) for s in kept])
     return (
         f"`prep masks`, {count:,} photos on {card or 'the CPU'}",
-        f"{ours:.0f} s, {loop.seconds / ours:.2f}x the plain loop, {equal:.2%} of pixels equal",
+        f"{ours:.1f} s, {loop / ours:.2f}x the plain loop, {equal:.2%} of pixels equal",
     )
 
 
 def masks(inputs: Inputs, folder: Path, scale: float) -> Figures:
-    for count in (6, round(24 * scale)):
+    for count in (6, round(45 * scale)):
         yield _masks(inputs, folder, count, None)
 
 
 def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
-    """Masks on a GPU, for as many photos as GeoPose3K has."""
+    """The GPU tests, and then masks on the GPU for as many photos as GeoPose3K has."""
     import torch
 
+    if problem := gpus.problem("cuda"):
+        sys.exit(f"There is no GPU to test: {problem}.")
+    card, (major, minor) = torch.cuda.get_device_name(), torch.cuda.get_device_capability()
+    yield f"{card}, compute capability {major}.{minor}", f"torch {torch.__version__}, CUDA {torch.version.cuda}"
+    tests = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-m", "gpu"], cwd=ROOT, capture_output=True, text=True
+    )
+    if tests.returncode:
+        sys.exit(f"{tests.stdout}{tests.stderr}The GPU tests failed, so nothing was timed.")
+    yield f"`pytest -m gpu` on {card}", tests.stdout.splitlines()[-1]
     for count in (6, round(3111 * scale)):
-        yield _masks(inputs, folder, count, f"{torch.cuda.get_device_name()} with {len(os.sched_getaffinity(0))} cores")
+        yield _masks(inputs, folder, count, f"{card} with {len(os.sched_getaffinity(0))} cores")
 
 
 PARTS = {
