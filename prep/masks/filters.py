@@ -9,7 +9,7 @@ import numpy as np
 from prep.fields import Array
 from prep.geometry import resample
 from prep.masks import haze, pose, ridges, scores
-from prep.masks.scene import Scene
+from prep.masks.shot import Shot
 from prep.masks.settings import Settings
 
 FAR = 3000.0  # metres: beyond this, margins give way to thin ranges
@@ -60,6 +60,8 @@ def terrain(
     """
     full = resample.size_of(rgb)
     size = resample.fitted(full, _WORKING_SIDE)
+    if metres is not None:
+        metres = np.where((metres > 0) & (metres < np.inf), metres, np.nan)
     depth = None if metres is None else resample.nearest(metres, size)
     photo = resample.smooth(rgb, size)
 
@@ -67,15 +69,15 @@ def terrain(
     score, hiding = scores.guided(coarse, photo), resample.bilinear(hiding, size)
     accepted, agreement, doubted = score > settings.threshold, None, np.zeros((1, 1), bool)
     if sky is not None or depth is not None:
-        scene = Scene.of(probabilities, class_names, photo, depth, sky, render)
-        doubted = ridges.misplaced(scene)
+        shot = Shot.of(probabilities, class_names, photo, depth, sky, render)
+        doubted = ridges.misplaced(shot)
         if sky is not None and "sky" in class_names:
-            agreement, is_wrong, moves = pose.judge(scene)
+            agreement, is_wrong, moves = pose.judge(shot)
             if is_wrong:
                 return TerrainMask(np.zeros(full, bool), agreement, True)
-            doubted |= pose.displaced(scene, moves)
+            doubted |= pose.displaced(shot, moves)
             if "mountain" in settings.classes:
-                accepted |= resample.nearest(haze.faint_ranges(scene), size)
+                accepted |= resample.nearest(haze.faint_ranges(shot), size)
 
     keep, far = accepted, None
     if depth is not None:

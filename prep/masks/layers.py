@@ -27,9 +27,8 @@ def checked(probabilities: Array) -> Array:
     return probabilities
 
 
-def misfit(name: str, wanted: str, classes: int, error: Exception) -> PrepError:
+def misfit(name: str, wanted: str, classes: int, cause: str) -> PrepError:
     """The error for tensors that do not fit the layers."""
-    cause = str(error).splitlines()[-1].strip()[:160]
     return PrepError(
         f"--weights {name} is not {wanted} with {classes} classes ({cause}). Use a head from `prep fit-masks`, or "
         "the state dict of deeplabv3_resnet50, deeplabv3_resnet101 or deeplabv3_mobilenet_v3_large."

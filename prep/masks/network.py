@@ -106,8 +106,7 @@ def trained_part(name: str, state: Mapping[str, Tensor], classes: int, head: boo
     try:
         module.load_state_dict(dict(state), assign=True)
     except RuntimeError as error:
-        wanted = "a head of this version of prep" if head else "a torchvision DeepLabv3"
-        raise misfit(name, wanted, classes, error) from None
+        raise misfit(name, "a torchvision DeepLabv3", classes, str(error).splitlines()[-1].strip()[:160]) from None
     return module.float()
 
 

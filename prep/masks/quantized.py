@@ -6,13 +6,14 @@ from itertools import zip_longest
 from typing import Any
 
 import cv2
+import ml_dtypes
 import numpy as np
 import onnx
-import safetensors.numpy
+import safetensors
 
 from prep.fields import Array, Size
 from prep.geometry import resample
-from prep.masks.layers import BLOCKS, CELL, DEVIATION, HEADS, MEAN, PATCH, RATES, TRAINED_SIDE, WIDTH, checked, misfit
+from prep.masks.layers import BLOCKS, CELL, DEVIATION, HEADS, MEAN, PATCH, RATES, TRAINED_SIDE, WIDTH, checked
 from prep.masks.weights import Weights
 
 _LEVELS = 64  # on each side of zero: larger weights would overflow the 16-bit sums of a processor without VNNI
@@ -54,6 +55,16 @@ class _Graph:
     def serialized(self, output: str) -> bytes:
         self._model.graph.output.append(onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None))
         return bytes(self._model.SerializeToString())
+
+
+def _floats(file: bytes) -> dict[str, Array]:
+    """The floating-point tensors of a safetensors file. Its own loader for NumPy lacks bfloat16."""
+    types = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+    return {
+        name: np.frombuffer(each["data"], types[each["dtype"]]).reshape(each["shape"]).astype(np.float32, copy=False)
+        for name, each in safetensors.deserialize(file)
+        if each["dtype"] in types
+    }
 
 
 def _layer(tensors: dict[str, Array], name: str) -> tuple[Array, Array]:
@@ -165,20 +176,14 @@ class QuantizedPredictor:
     def __init__(self, weights: Weights, *, float32: bool = False) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the library reports its use to its makers
         import onnxruntime
-        from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
         assert weights.backbone
         self.classes, op, options = weights.classes, _Graph(), onnxruntime.SessionOptions()
         options.intra_op_num_threads = cv2.getNumThreads()  # one in a worker, and otherwise one for each core
-        features = _features(op, safetensors.numpy.load(weights.backbone), float32)
-        head = {name: values.astype(np.float32) for name, values in safetensors.numpy.load(weights.tensors).items()}
-        try:
-            if len(head["classify.3.bias"]) != len(self.classes) * (PATCH // CELL) ** 2:
-                raise ValueError("its last layer has another number of outputs")
-            model = op.serialized(op("Softmax", _head(op, features, head), axis=1))
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except (KeyError, ValueError, Fail) as error:
-            raise misfit(weights.name, "a head of this version of prep", len(self.classes), error) from None
+        features = _features(op, _floats(weights.backbone), float32)
+        head = _floats(weights.tensors)
+        model = op.serialized(op("Softmax", _head(op, features, head), axis=1))
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def predict(self, photos: Sequence[Array], skies: Sequence[Array | None] = ()) -> list[Array]:
         """`skies` has the sky of each photo's map, on any grid. No mask lies there, so it is looked at less closely."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from prep.fields import Array
-from prep.masks.scene import OFF, Scene
+from prep.masks.shot import OFF, Shot
 
 _MOST_REACH = 0.16  # of the longer side
 _MOST_POINTS, _SPACING = 1000, 4
@@ -78,13 +78,13 @@ def _steps(picture: Array, crests: _Crests, judged: _Crests, offsets: Array) -> 
     return np.asarray(along.reshape(len(along), -1, 3))
 
 
-def _strength(scene: Scene, crests: _Crests, judged: _Crests, offsets: Array) -> Array:
+def _strength(shot: Shot, crests: _Crests, judged: _Crests, offsets: Array) -> Array:
     """The strength of the photo's edge at each offset. One that the render has too, as a snow line, is no ridge."""
-    steps = _steps(scene.photo, crests, judged, offsets)
+    steps = _steps(shot.photo, crests, judged, offsets)
     strength: Array = np.linalg.norm(steps, axis=2)
-    if scene.render is None:
+    if shot.render is None:
         return strength
-    rendered = np.vecdot(_steps(scene.render, crests, judged, offsets), steps) > strength**2 / 2
+    rendered = np.vecdot(_steps(shot.render, crests, judged, offsets), steps) > strength**2 / 2
     return np.where(rendered & (np.abs(offsets) > _STEP), 0, strength)
 
 
@@ -97,9 +97,9 @@ def _claims(size: tuple[int, ...], judged: _Crests, extents: Array, values: Arra
     return claims
 
 
-def _beyond_other_ridges(scene: Scene, judged: _Crests, offsets: Array, strong: Array) -> Array:
+def _beyond_other_ridges(shot: Shot, judged: _Crests, offsets: Array, strong: Array) -> Array:
     """The offsets from the first strong edge on that is another ridge of the map, or its skyline, in place."""
-    outlines = behind(scene.metres) | (scene.sky & np.isfinite(_nearest_around(scene.metres)))
+    outlines = behind(shot.metres) | (shot.sky & np.isfinite(_nearest_around(shot.metres)))
     widened = cv2.dilate(outlines.view(np.uint8), np.ones((2 * _STEP + 1,) * 2, np.uint8))
     crossed = cv2.remap(widened, *_across(judged, offsets), cv2.INTER_NEAREST).view(bool)
     beyond = np.zeros_like(crossed)
@@ -109,25 +109,25 @@ def _beyond_other_ridges(scene: Scene, judged: _Crests, offsets: Array, strong: 
     return beyond
 
 
-def misplaced(scene: Scene) -> Array:
+def misplaced(shot: Shot) -> Array:
     """The ground between each rendered ridge and wherever the photo may have it.
 
     The nearer a ridge, the farther it may have moved. Every edge in that reach that is almost as strong as the best may
     be its true place. Without any, all of the reach is in doubt.
     """
-    crests = _crests(scene.metres)
+    crests = _crests(shot.metres)
     if not len(crests.near):
-        return np.zeros(scene.metres.shape, bool)
+        return np.zeros(shot.metres.shape, bool)
     chosen = _spread(crests.places, crests.near, _SPACING * (1 + len(crests.near) // _MOST_POINTS))
     judged = _Crests(*(each[chosen] for each in crests))
-    reach = scene.parallax(judged.near, _MOST_REACH)[:, None] + 1
+    reach = shot.parallax(judged.near, _MOST_REACH)[:, None] + 1
     offsets = np.arange(-(most := int(reach.max()) + _STEP), most + 1, dtype=np.float32)
     within = np.abs(offsets) <= reach
-    strength = _strength(scene, crests, judged, offsets) * within * (1 - 0.5 * np.abs(offsets) / reach)
+    strength = _strength(shot, crests, judged, offsets) * within * (1 - 0.5 * np.abs(offsets) / reach)
     strong = (strength >= _AS_GOOD * strength.max(axis=1, keepdims=True)) & (strength > _FAINTEST)
-    within &= ~_beyond_other_ridges(scene, judged, offsets, strong)
+    within &= ~_beyond_other_ridges(shot, judged, offsets, strong)
     best = strength.max(axis=1, keepdims=True, where=within, initial=0)
     likely = offsets * (within & ((strength >= _AS_GOOD * best) | (best < _FAINTEST)))
-    nearer = _claims(scene.metres.shape, judged, likely.max(axis=1), 1 / judged.near)
-    farther = _claims(scene.metres.shape, judged, likely.min(axis=1), judged.far)
-    return np.asarray((scene.metres * nearer > OFF) | (farther > OFF * scene.metres))
+    nearer = _claims(shot.metres.shape, judged, likely.max(axis=1), 1 / judged.near)
+    farther = _claims(shot.metres.shape, judged, likely.min(axis=1), judged.far)
+    return np.asarray((shot.metres * nearer > OFF) | (farther > OFF * shot.metres))

@@ -17,7 +17,7 @@ SURFACES = ("mountain", "snow", "ground", "water", "road")
 # road or a pond is nearly right, and a distant slope that may be forest is only a tree's height off.
 _COSTS = {"building": 2.5, "object": 2.5, "water": 0.1, "road": 0.05}
 _DISTANT_TREE = 0.25
-_HAZY_SKY = 0.4  # a range that far away always looks a little like sky
+_HAZY_SKY = 0.3  # a range that far away always looks a little like sky
 _HILLSIDE = 0.025  # how likely mountain must be, beside ground, for that ground to count as mountain
 _GUIDE_RADIUS = 4
 _GUIDE_NOISE = 0.03

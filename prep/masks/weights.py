@@ -11,9 +11,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from prep.errors import PrepError
+from prep.errors import PrepError, missing_extra
 from prep.locations import read_limited
 from prep.masks.backbone import fetch_backbone
+from prep.masks.layers import CELL, PATCH, misfit
 from prep.masks.settings import Settings
 
 SHIPPED = "terrain-head.safetensors"
@@ -68,17 +69,35 @@ def _names(names: Any, name: str) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _shapes(data: bytes) -> dict[str, list[int]]:
+    import safetensors
+
+    return {name: tensor["shape"] for name, tensor in safetensors.deserialize(data)}
+
+
 def _head(name: str, data: bytes, note: str, class_names: Sequence[str] | None) -> Weights:
     import safetensors
 
     try:
         classes = json.loads(note)["classes"]
-        safetensors.deserialize(data)
+        found = _shapes(data)
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise PrepError(f"--weights {name} is damaged ({error}). Copy it again, or fit it again.") from None
     if class_names and list(class_names) != classes:
         raise PrepError(f"{name} names its own classes. Leave out --class-names; --classes chooses among them.")
-    return Weights(name, hashlib.sha256(data).hexdigest(), _names(classes, name), data, fetch_backbone())
+    classes, wanted = _names(classes, name), _shapes((resources.files(__package__) / SHIPPED).read_bytes())
+    for last in ("classify.3.weight", "classify.3.bias"):
+        wanted[last][0] = len(classes) * (PATCH // CELL) ** 2
+    if other := sorted(key for key in found | wanted if found.get(key) != wanted.get(key)):
+        raise misfit(name, "a head of this version of prep", len(classes), f"{other[0]} does not fit")
+    return Weights(name, hashlib.sha256(data).hexdigest(), classes, data, fetch_backbone())
+
+
+def _need_torch(name: str) -> None:
+    if missing := missing_extra(
+        f"--weights {name} is no head from `prep fit-masks`, and so", "torch", "torch", "torchvision"
+    ):
+        raise PrepError(missing)
 
 
 def _unpacked(name: str, data: bytes, metadata: dict[str, str] | None) -> tuple[dict[str, Any], Any]:
@@ -156,6 +175,7 @@ def fetch(name_or_path: str | None, class_names: Sequence[str] | None = None) ->
     `class_names` names the outputs of a checkpoint, in order. Only checkpoints need torch to be imported.
     """
     if name_or_path == "voc":
+        _need_torch("voc")
         return _voc(class_names)
     file = resources.files(__package__) / SHIPPED if name_or_path is None else Path(name_or_path).expanduser()
     try:
@@ -168,4 +188,5 @@ def fetch(name_or_path: str | None, class_names: Sequence[str] | None = None) ->
         raise PrepError(f"--weights {file} is damaged: its header is not valid. Copy it again.") from None
     if metadata and HEAD_KEY in metadata:
         return _head(file.name, data, metadata[HEAD_KEY], class_names)
+    _need_torch(file.name)
     return _checkpoint(file.name, data, metadata, class_names)

@@ -60,7 +60,7 @@ def derived(summary: Summary) -> Iterator[str]:
         kept = f"{found.kept_share:.1%} of the pixels with depth"
         yield f"{DEPTH_MASK.name.capitalize()} masks keep {kept} ({summary.masks.get('weights')})"
         if found.pose_wrong:
-            yield f"Empty masks, as the photo's skyline is not the depth's: {units.some(found.pose_wrong, 10)}"
+            yield f"Empty masks, as the photo does not bear out the depth's pose: {units.some(found.pose_wrong, 10)}"
     for key, derivation in summary.derived.items():
         if key != DEPTH_MASK.name or not found:
             waiting = summary.underived.get(key)

@@ -92,6 +92,8 @@ def test_masks_need_no_torch_and_leave_no_telemetry(monkeypatch):
     Path("home").mkdir()
     assert completed("demo", "here", "--workers", 0, code=code).returncode == 0
     assert prep.open("here/stores/lsar.zarr")[0]["terrain"].any()
+    done = completed("masks", "here/stores/lsar.zarr", "--weights", "voc", "--workers", 0, code=code)
+    assert done.returncode == 2 and 'pip install "depth-prep[torch]"' in done.stderr
     assert not list(Path("home").rglob("*onnxruntime*"))
 
 

@@ -50,7 +50,7 @@ def test_the_probabilities_of_accepted_classes_add_up():
     found[1:4] = 1 / 3
     rgb = np.zeros((64, 64, 3), np.uint8)
     assert filters.terrain(found, CLASSES, Settings(GEOPOSE), rgb, None, None).terrain.all()
-    assert not filters.terrain(found, CLASSES, Settings(("mountain",)), rgb, None, None).terrain.any()
+    assert not filters.terrain(found, CLASSES, Settings(("snow",)), rgb, None, None).terrain.any()
 
 
 def test_water_counts_only_where_the_depth_says_it_is_distant(scene):
@@ -61,11 +61,11 @@ def test_water_counts_only_where_the_depth_says_it_is_distant(scene):
     assert not scene.mask(depth=False).terrain[250:].any()
 
 
-@pytest.mark.parametrize("scale", [1, 3])
-def test_pixels_without_depth_are_never_kept(scene, scale):
-    scene.metres[200::7, ::7] = np.nan
+@pytest.mark.parametrize(("scale", "hole"), [(1, np.nan), (3, np.nan), (1, 0), (1, np.inf)])
+def test_pixels_without_depth_are_never_kept(scene, scale, hole):
+    scene.metres[200::7, ::7] = hole
     terrain = scene.mask(margin=0, scale=scale).terrain[::scale, ::scale]
-    assert not terrain[np.isnan(scene.metres)].any()
+    assert not terrain[scene.metres != 1000].any()
     assert terrain[HORIZON:].mean() > 0.95
 
 

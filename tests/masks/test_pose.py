@@ -22,8 +22,9 @@ def mountains(photo, rendered=None):
 
 @pytest.mark.parametrize("level", [HORIZON - 60, HORIZON, HORIZON + 60])
 def test_the_skyline_of_other_mountains_empties_the_mask(level):
-    mask = mountains(crest(1), crest(2, level)).mask()
-    assert mask.pose_wrong and not mask.terrain.any() and mask.sky_agreement < 0.6
+    for seed in range(2, 8):
+        mask = mountains(crest(1), crest(seed, level)).mask()
+        assert mask.pose_wrong and not mask.terrain.any(), seed
 
 
 @pytest.mark.parametrize("hidden", [COLUMNS < 0.8 * WIDTH, ROWS < HORIZON + 5])

@@ -46,3 +46,4 @@ def test_a_snow_line_that_the_render_has_too_is_not_taken_for_the_ridge():
     scene.paint(np.s_[HORIZON : RIDGE - 30], "snow")
     assert dropped(scene) == pytest.approx((RIDGE - 30, RIDGE), abs=4)
     assert dropped(scene, render=np.dstack([COLOURS[scene.labels]] * 3)) is None
+    assert dropped(scene, render=scene.metres) == dropped(scene)

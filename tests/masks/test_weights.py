@@ -15,6 +15,7 @@ from torchvision.models import segmentation
 from prep.errors import PrepError
 from prep.masks import backbone, network, weights
 from prep.masks.predict import Predictor
+from prep.masks.quantized import QuantizedPredictor
 from prep.masks.settings import Settings
 
 NAMES = ["__background__", "person", "cow"]
@@ -172,3 +173,14 @@ def test_a_backbone_with_a_missing_layer_is_not_left_random(shipped):
     del tensors["layernorm.weight"]
     with pytest.raises(PrepError, match=r"layernorm\.weight"):
         network.Features(safetensors.torch.save(tensors))
+
+
+def test_a_head_may_be_in_bfloat16_but_must_have_the_right_layers(shipped):
+    tensors = {name: tensor.bfloat16() for name, tensor in safetensors.torch.load(shipped.tensors).items()}
+    note, photo = {weights.HEAD_KEY: json.dumps({"classes": shipped.classes})}, np.zeros((28, 42, 3), np.uint8)
+    safetensors.torch.save_file(tensors, "head", note)
+    found, expected = (QuantizedPredictor(each).predict([photo]) for each in (weights.fetch("head"), shipped))
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    safetensors.torch.save_file(tensors | {"narrow.0.weight": torch.zeros(128, 768, 1, 1)}, "head", note)
+    with pytest.raises(PrepError, match=r"--weights head is not a head.*narrow\.0\.weight"):
+        weights.fetch("head")

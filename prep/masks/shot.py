@@ -19,7 +19,7 @@ _SURE, _TRACE = 0.6, 0.25  # probabilities
 
 
 @dataclass(frozen=True)
-class Scene:
+class Shot:
     """`metres` is NaN without depth, and `sky` is the map's.
 
     The network is sure of `seen_sky` and `seen_land`. It takes what is `pale` for either, with at least a trace of sky.
@@ -42,9 +42,11 @@ class Scene:
         metres: Array | None,
         sky: Array | None,
         render: Array | None,
-    ) -> "Scene":
+    ) -> "Shot":
         photo = resample.smooth(rgb, size := resample.fitted(resample.size_of(rgb), scores.SIDE))
-        render = None if render is None else resample.smooth(render, size)
+        # A field of the user's may have the name, and be no picture.
+        is_picture = render is not None and (render.dtype, render.shape[2:]) == (np.uint8, (3,))
+        render = resample.smooth(render, size) if render is not None and is_picture else None
         sky = np.zeros(size, bool) if sky is None else resample.nearest(sky, size)
         metres = np.where(sky, np.nan, _ASSUMED_DISTANCE if metres is None else resample.nearest(metres, size))
         air, land = (
