@@ -9,8 +9,8 @@ import numpy as np
 from prep.fields import Array
 from prep.geometry import resample
 from prep.masks import haze, pose, ridges, scores
-from prep.masks.shot import Shot
 from prep.masks.settings import Settings
+from prep.masks.shot import Shot
 
 FAR = 3000.0  # metres: beyond this, margins give way to thin ranges
 _ISLAND = 3e-4  # share of the map

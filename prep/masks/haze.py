@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from prep.fields import Array
-from prep.masks.shot import Shot
 from prep.masks.scores import HAZY
+from prep.masks.shot import Shot
 
 _WINDOW = 1 / 8  # of the width
 _NEARBY, _GAP = 5, 25  # columns

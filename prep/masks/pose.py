@@ -9,8 +9,8 @@ import numpy as np
 from prep.checking import edges
 from prep.checking.views import Surface
 from prep.fields import Array
-from prep.masks.shot import Shot
 from prep.masks.scores import HAZY
+from prep.masks.shot import Shot
 
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.005, 0.02  # shares of the longer side
 _NEARER = 1.3  # ratio of the distances of separate ridges
@@ -72,8 +72,8 @@ def _like_a_crest(shot: Shot, line: Array) -> Array:
     return np.asarray(crisp & (often_crisp > 0.6) & (uneven > 0))
 
 
-def _columns(shot: Shot, proven: bool) -> tuple[Array, Array, Array]:
-    """Which columns of the skyline agree, which contradict the map, and which may just be covered by cloud.
+def _columns(shot: Shot, proven: bool) -> tuple[Array, Array, Array, Array]:
+    """Which columns of the skyline agree, contradict the map, may be covered by cloud, and agree at an inner ridge.
 
     Trees and houses prove nothing, as the map has neither. Once edges have `proven` the pose, any sky on the map's
     land is taken for cloud, unless land rises into the map's sky as well.
@@ -91,7 +91,7 @@ def _columns(shot: Shot, proven: bool) -> tuple[Array, Array, Array]:
     under_sky = cv2.dilate((shot.seen_sky & shot.sky).view(np.uint8), window).view(bool)
     over_land = cv2.dilate((shot.seen_land & land).view(np.uint8), window).view(bool)
     right = ((under_sky & over_land).any(axis=0) & ~lower | hazy) & ~wrong
-    return right, wrong, lower & ~right & ~wrong
+    return right, wrong, lower & ~right & ~wrong, hazy
 
 
 def _fit(photo: Array, relief: edges.Relief) -> Array:
@@ -129,10 +129,12 @@ def _moved(shot: Shot, move: Array) -> Shot:
 
 def _weighed(shot: Shot, fit: float, proven: bool = False) -> tuple[bool, float | None]:
     """Whether the pose is wrong, given the edge test's fit, and the skyline's agreement."""
-    right, wrong, covered = (float(each.mean()) for each in _columns(shot, proven))
+    right, wrong, covered, hazy = (float(each.mean()) for each in _columns(shot, proven))
     allowed = min(_LEAST_ALLOWED + _ALLOWED_PER_FIT * max(fit - _CHANCE, 0), _MOST_ALLOWED)
-    agreement = right / (right + wrong) if right + wrong >= _ENOUGH_COLUMNS else None
-    return wrong + _COVERED * covered > allowed and right < _MOST_COLUMNS, agreement
+    # Where the far range is seen to be lost, it is no surprise that it is lost next door.
+    doubted = wrong + _COVERED * max(covered - hazy / 3, 0) > allowed and right < _MOST_COLUMNS
+    judged = right + wrong + covered * doubted
+    return doubted, right / judged if judged >= _ENOUGH_COLUMNS else None
 
 
 def _likely(moves: Array, merits: Array) -> Array:

@@ -29,7 +29,7 @@ class _Graph:
     def __init__(self) -> None:
         imports = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid(_EXTENSIONS, 1)]
         floats, integers = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
-        inputs = {
+        inputs: dict[str, tuple[int, list[int | str]]] = {
             _PHOTO: (floats, [1, 3, "height", "width"]),
             _ROWS: (floats, ["rows", TRAINED_SIDE // PATCH]),
             _COLUMNS: (floats, [TRAINED_SIDE // PATCH, "columns"]),

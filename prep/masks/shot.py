@@ -45,8 +45,8 @@ class Shot:
     ) -> "Shot":
         photo = resample.smooth(rgb, size := resample.fitted(resample.size_of(rgb), scores.SIDE))
         # A field of the user's may have the name, and be no picture.
-        is_picture = render is not None and (render.dtype, render.shape[2:]) == (np.uint8, (3,))
-        render = resample.smooth(render, size) if render is not None and is_picture else None
+        if render is not None:
+            render = resample.smooth(render, size) if render.dtype == np.uint8 and render.shape[2:] == (3,) else None
         sky = np.zeros(size, bool) if sky is None else resample.nearest(sky, size)
         metres = np.where(sky, np.nan, _ASSUMED_DISTANCE if metres is None else resample.nearest(metres, size))
         air, land = (

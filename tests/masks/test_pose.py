@@ -40,7 +40,7 @@ def test_a_pose_that_nothing_bears_out_is_not_trusted():
     scene = mountains(crest(1))
     scene.paint(np.s_[: HORIZON + 60], "sky")
     mask = scene.mask()
-    assert (mask.pose_wrong, mask.sky_agreement) == (True, None)
+    assert (mask.pose_wrong, mask.sky_agreement) == (True, 0)
 
 
 def test_an_inner_ridge_bears_out_a_pose_whose_skyline_is_lost():

@@ -75,8 +75,9 @@ def test_a_change_takes_them_whole_to_format_2(name):
 def test_their_masks_are_a_derived_field(rerun):
     store = "stores/geopose3k.zarr"
     assert prep.derive(store, "kept", lambda s: ~s["terrain"], like="terrain", reads=["terrain"], workers=0).worked == 3
-    assert rerun("geopose3k").worked == 0 and prep.add_masks(store, workers=0).worked == 0
+    assert rerun("geopose3k").worked == 0
     assert all((sample["kept"] != sample["terrain"]).all() for sample in prep.open(store))
+    assert [prep.add_masks(store, workers=0).worked for _ in "12"] == [3, 0]  # this version's masks are others
     for field in ("kept", "terrain"):
         prep.derive(store, remove=field)
     assert rerun("geopose3k").manifest.summary.masks is None and "terrain" not in prep.open(store).fields
@@ -107,7 +108,6 @@ def test_a_rerun_with_the_same_splits_keeps_the_store_and_its_masks(rerun):
     store, manifest = prep.open("stores/geopose3k.zarr"), Manifest.load("manifests/geopose3k.json")
     result = rerun("geopose3k")
     assert result.worked == 0 and not result.difference and len(list(store)) == 3
-    assert prep.add_masks("stores/geopose3k.zarr", workers=0, quiet=True).worked == 0
     assert Manifest.load("manifests/geopose3k.json") == manifest
     assert_whole("geopose3k")
 
