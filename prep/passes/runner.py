@@ -13,7 +13,7 @@ from prep.cluster import executors
 from prep.cluster.clients import Cluster, ClusterOptions
 from prep.cluster.executors import Executor
 from prep.cluster.progress import Progress
-from prep.cluster.stopping import stoppable
+from prep.cluster.stopping import raise_swallowed_stop, stoppable
 from prep.cluster.tasks import Task, Workload
 from prep.errors import DamagedStore, PrepError, refuse
 from prep.locations import Location
@@ -187,6 +187,7 @@ class Runner:
             if not key:
                 meter.rejected.update(column(with_status(receipt.table, "rejected"), "reason").to_pylist())
             watch(receipt)
+            raise_swallowed_stop()
 
         with self.progress.meter(label, sum(sizes)) as meter:
             self._executor.perform(Workload(label, task, list(jobs.values()), sizes, meter, take))

@@ -156,7 +156,7 @@ def test_no_fork_outlives_its_client_and_a_rerun_finishes(raw, keys, clean, send
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     if stop != signal.SIGKILL:
-        assert process.returncode == 128 + stop and "same command again" in errors
+        assert process.returncode == 128 + stop and "same command again" in errors, errors
     assert "Traceback" not in errors and "Dashboard" not in errors
     assert prep.run("sintel", raw, STORE, workers=0, quiet=True).worked == 6
     assert_equals(clean)
