@@ -53,10 +53,13 @@ def terrain(
     metres: Array | None,
     sky: Array | None,
     render: Array | None = None,
+    *,
+    measured: bool = False,
 ) -> TerrainMask:
     """The mask on the grid of `rgb`, `metres` (NaN where there is no depth), and the map's `sky` and `render`.
 
     `probabilities` is (classes, h, w) on any grid over the same frame. `settings` comes from `Weights.resolve`.
+    Depth that is `measured`, and not rendered from an elevation model, has its ridges where they are.
     """
     full = resample.size_of(rgb)
     size = resample.fitted(full, _WORKING_SIDE)
@@ -70,7 +73,7 @@ def terrain(
     accepted, agreement, doubted = score > settings.threshold, None, np.zeros((1, 1), bool)
     if sky is not None or depth is not None:
         shot = Shot.of(probabilities, class_names, photo, depth, sky, render)
-        doubted = ridges.misplaced(shot)
+        doubted = np.zeros_like(shot.sky) if measured else ridges.misplaced(shot)
         if sky is not None and "sky" in class_names:
             agreement, is_wrong, moves = pose.judge(shot)
             if is_wrong:

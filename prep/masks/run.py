@@ -52,6 +52,7 @@ class TerrainMasks(Pass):
 
     weights: Weights
     settings: Settings
+    measured: bool
 
     def recorded_options(self) -> dict[str, Any]:
         model = {"weights": self.weights.name, "weights_digest": self.weights.digest, "version": self.version}
@@ -73,7 +74,7 @@ class TerrainMasks(Pass):
 
     def _filtered(self, sample: dict[str, Any], probabilities: Array) -> dict[str, Any]:
         arrays = sample["rgb"], sample[METRES], sample.get("sky"), sample.get("render")
-        mask = filters.terrain(probabilities, self.weights.classes, self.settings, *arrays)
+        mask = filters.terrain(probabilities, self.weights.classes, self.settings, *arrays, measured=self.measured)
         return vars(mask) | {"terrain_pixels": np.count_nonzero(mask.terrain)}
 
 
@@ -98,7 +99,7 @@ def masks_pass(
         )
     settings = Settings(attributes.mask_classes if classes is None else classes, threshold, margin)  # type: ignore[arg-type]
     model = fetch(None if weights is None else str(weights), class_names)
-    return TerrainMasks(model, model.resolve(settings, chosen=classes is not None))
+    return TerrainMasks(model, model.resolve(settings, chosen=classes is not None), not attributes.mask_classes)
 
 
 def add_masks(

@@ -23,10 +23,10 @@ class Scene:
     def paint(self, box, name):
         self.labels[box] = CLASSES.index(name)
 
-    def mask(self, classes=GEOPOSE, confidence=1.0, scale=1, depth=True, render=None, **options):
+    def mask(self, classes=GEOPOSE, confidence=1.0, scale=1, depth=True, render=None, measured=False, **options):
         found = np.stack([self.labels == index for index in range(len(CLASSES))]) * np.float32(confidence)
         found[0] += 1 - confidence
         maps = (np.dstack([COLOURS[self.labels]] * 3), self.metres, self.sky)
         rgb, metres, sky = (each.repeat(scale, axis=0).repeat(scale, axis=1) for each in maps)
         maps = (metres, sky) if depth else (None, None)
-        return filters.terrain(found, CLASSES, Settings(classes, **options), rgb, *maps, render)
+        return filters.terrain(found, CLASSES, Settings(classes, **options), rgb, *maps, render, measured=measured)

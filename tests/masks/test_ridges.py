@@ -47,3 +47,7 @@ def test_a_snow_line_that_the_render_has_too_is_not_taken_for_the_ridge():
     assert dropped(scene) == pytest.approx((RIDGE - 30, RIDGE), abs=4)
     assert dropped(scene, render=np.dstack([COLOURS[scene.labels]] * 3)) is None
     assert dropped(scene, render=scene.metres) == dropped(scene)
+
+
+def test_measured_depth_has_no_misplaced_ridges():
+    assert dropped(ridge(None, 5), measured=True) is None
