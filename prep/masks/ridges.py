@@ -64,27 +64,32 @@ def _across(crests: _Crests, offsets: Array) -> tuple[Array, Array]:
     return x, y
 
 
-def _steps(picture: Array, crests: _Crests, judged: _Crests, offsets: Array) -> Array:
-    """The step in each colour along each judged point's stretch of ridge, at each offset to the far side."""
-    x, y = _across(crests, offsets)
-    across = cv2.remap(cv2.LUT(picture, _LOGARITHM), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    steps = cv2.filter2D(across, -1, np.repeat([[-1, 1]], _STEP, axis=1) / _STEP)
+def _stretches(crests: _Crests, judged: _Crests) -> Array:
+    """The weight of each point in each judged point's stretch of ridge."""
     apart = cv2.magnitude(*(judged.places[:, None, axis] - crests.places[:, axis] for axis in (0, 1)))
     between = np.abs(np.log(judged.near)[:, None] - np.log(crests.near))
     alike = (judged.normals @ crests.normals.T > 0.5) & (between < _SAME_RIDGE)
     weights = alike * (1 - apart / _ALONG).clip(min=0) + 1e-9
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _steps(picture: Array, places: tuple[Array, Array], stretches: Array) -> Array:
+    """The step in each colour along each stretch of ridge, at each of the places across it."""
+    across = cv2.remap(cv2.LUT(picture, _LOGARITHM), *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    steps = cv2.filter2D(across, -1, np.repeat([[-1, 1]], _STEP, axis=1) / _STEP)
     # Averaged with their signs along the ridge, so that texture cancels and an outline does not.
-    along = (weights / weights.sum(axis=1, keepdims=True)) @ steps.reshape(len(steps), -1)
+    along = stretches @ steps.reshape(len(steps), -1)
     return np.asarray(along.reshape(len(along), -1, 3))
 
 
 def _strength(shot: Shot, crests: _Crests, judged: _Crests, offsets: Array) -> Array:
     """The strength of the photo's edge at each offset. One that the render has too, as a snow line, is no ridge."""
-    steps = _steps(shot.photo, crests, judged, offsets)
+    places, stretches = _across(crests, offsets), _stretches(crests, judged)
+    steps = _steps(shot.photo, places, stretches)
     strength: Array = np.linalg.norm(steps, axis=2)
     if shot.render is None:
         return strength
-    rendered = np.vecdot(_steps(shot.render, crests, judged, offsets), steps) > strength**2 / 2
+    rendered = np.vecdot(_steps(shot.render, places, stretches), steps) > strength**2 / 2
     return np.where(rendered & (np.abs(offsets) > _STEP), 0, strength)
 
 
