@@ -4,11 +4,12 @@ import gzip
 
 import numpy as np
 import pytest
+import torch
 
 from prep.formats import floats
 from prep.geometry import resample
 from prep.geometry.curves import known
-from prep.masks import filters, labelled, quality
+from prep.masks import filters, labelled, network, quality
 from prep.masks.layers import prepared
 from prep.masks.predict import Predictor
 from prep.masks.quantized import QuantizedPredictor
@@ -184,3 +185,13 @@ def test_the_graph_is_torchs_network_and_its_shortcuts_change_few_pixels(frames,
     equal = [np.mean(painted_mask(exact, frame, False) == mask(name).terrain) for name, frame in frames.items()]
     print(equal)
     assert 0.995 <= np.mean(equal) < 1
+
+
+def test_half_precision_gives_the_classes_of_float32(frames, shipped, monkeypatch):
+    """Checkpoints and fitting use it. A processor without bfloat16 emulates it here."""
+    monkeypatch.setattr(network, "fast_dtype", lambda device: torch.bfloat16)
+    both = [Predictor(shipped, "cpu", float32=exact) for exact in (False, True)]
+    assert {next(each.network.parameters()).dtype for each in both} == {torch.bfloat16, torch.float32}
+    [half], [expected] = (each.predict([prepared(frames["weisshorn"].rgb)]) for each in both)
+    assert not np.array_equal(expected, half)
+    assert (expected.argmax(axis=0) == half.argmax(axis=0)).mean() > 0.98
