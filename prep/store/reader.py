@@ -55,7 +55,11 @@ def finished(location: Location) -> tuple[Folder, Attributes]:
 
 
 class Store:
-    """The samples of a store, in the order of their ids. It is safe to use from threads, and across fork and pickle."""
+    """A finished store as a sequence of samples, in the order of their ids. `prep.open` returns one.
+
+    `store[key]` reads a sample as a dict of NumPy arrays and labels. Here and in every method, a `key` is an id or a
+    position. `len(store)`, iteration and `id in store` work too. It is safe across threads, fork and pickling.
+    """
 
     def __init__(self, location: Location, cache: ChunkCache | None = None) -> None:
         self.location, self._cache = Folder.at(location).location, cache
@@ -82,8 +86,11 @@ class Store:
         self.types: dict[str, Field] = {
             field.name: field for kind in self._kinds.values() for field in (kind.decoded_field, kind.field)
         }
+        """The `Field` of each array by name, which gives its dtype, shape and kind."""
         self.depth = Depth.of(self.attributes.depth) if self.attributes.depth else None
+        """What the stored `depth` means: its curve, kind and unit. None if the store has no depth."""
         self.camera_model: str | None = self.attributes.info.get("camera_model")
+        """The name of the lens model that `distortion` belongs to, or None if the recipe names none."""
 
     def _read_index(self, records: Folder) -> metadata.Index:
         self._grids, copy, opened = self.attributes.layout.grids, None, None
@@ -128,15 +135,16 @@ class Store:
 
     @cached_property
     def ids(self) -> list[str]:
+        """The ids of all samples, sorted, so that `ids[position]` is that sample's id."""
         return list(self._ids.tolist())
 
     @property
     def fields(self) -> list[str]:
-        """What at least one sample holds."""
+        """The names of the fields that at least one sample holds, sorted."""
         return sorted(set(map(decoded_name, self._shapes)))
 
     def positions(self, split: str | None = None, having: Collection[str] = ()) -> Array:
-        """The positions of the samples in `split` that hold every field in `having`."""
+        """The positions of the samples in `split` (None for any) that hold every field in `having`."""
         chosen = np.ones(len(self), bool) if split is None else self._splits == split
         for field in having:
             held = [shapes.any(axis=1) for name, shapes in self._shapes.items() if field in (name, decoded_name(name))]
@@ -144,7 +152,7 @@ class Store:
         return np.flatnonzero(chosen)
 
     def absent(self, split: str | None = None) -> list[str]:
-        """The ids in `split` that have no sample, as conversion dropped it or `prep exclude` has taken it out."""
+        """The ids in `split` (None for any) that were skipped, rejected or excluded, and so cannot be read."""
         summary = metadata.read_summary(self.folder)
         if not (summary.skipped or summary.rejected or summary.excluded_samples):
             return []
@@ -155,6 +163,7 @@ class Store:
         return sorted(id for id, its, status in rows if status != "ok" and its and split in (None, its))
 
     def position(self, key: str | SupportsIndex) -> int:
+        """The position of a sample, from 0. An unknown id raises `KeyError`, and a number out of range `IndexError`."""
         if isinstance(key, str):
             if key not in self:
                 raise KeyError(f"{self.location} has no sample {key!r}")
@@ -181,16 +190,16 @@ class Store:
     def read(
         self, key: str | SupportsIndex, fields: Collection[str] | None = None, window: Window | None = None
     ) -> dict[str, Any]:
-        """A sample's labels and arrays."""
+        """Read a sample as one dict of its `labels` and its `arrays`. `fields` and `window` are as in `arrays`."""
         return self.labels(position := self.position(key)) | self.arrays(position, fields, window)
 
     def arrays(
         self, key: str | SupportsIndex, fields: Collection[str] | None = None, window: Window | None = None
     ) -> Sample:
-        """A sample's arrays, or only some `fields` of it.
+        """Read a sample's arrays, or only those named in `fields`. A field that the sample lacks is left out.
 
-        A `window` of rows and columns cuts the per-pixel arrays, and reads only its tiles. It leaves cameras and
-        pairs as they are: `prep.training.Crop` moves those too.
+        `window` is a slice of rows and a slice of columns. It cuts the per-pixel arrays, and only the tiles that it
+        touches are read. It leaves cameras and point pairs as they are: `prep.training.Crop` moves those too.
         """
         position, sample = self.position(key), dict[str, Array]()
         if window and any(part.step not in (None, 1) for part in window):
@@ -212,7 +221,10 @@ class Store:
         return sample
 
     def every(self, name: str) -> Iterator[tuple[int, Array]]:
-        """Each position that has a small field, with its array. It takes one read for each shard."""
+        """Yield the position and the array of each sample that holds the field `name`, shard by shard.
+
+        It takes one read for each shard, so it suits small fields such as `pose`.
+        """
         held, shards = np.flatnonzero(self._shapes[name].any(axis=1)), defaultdict[int, dict[int, int]](dict)
         for position, row in zip(held.tolist(), self._rows[held].tolist(), strict=True):
             shards[row // self._grids[name].rows][row] = position
@@ -244,7 +256,11 @@ class Store:
             ) from None
 
     def metres(self, depth: npt.ArrayLike) -> Array:
-        """Undo the recipe's scaling of `depth`. What was clipped comes back as the bound."""
+        """Turn stored `depth` values back into distances, by undoing the recipe's curve.
+
+        What was clipped comes back as the bound, and ray distance stays ray distance. For a store with relative depth
+        it warns, as the result is then in each scene's own unit.
+        """
         if not self.depth:
             raise PrepError(f"{self.location} holds no depth.")
         if self.depth.unit != "metres":
@@ -294,9 +310,9 @@ def _reopened(
 
 
 def open(store: Location, *, cache: Location | None = None, cache_size: float | None = None) -> Store:
-    """Open a finished store, at a path or an fsspec URL.
+    """Open a finished store for reading, at a path or an fsspec URL.
 
-    What is read from a URL is kept in the folder `cache`, if one is given, up to `cache_size` bytes. That is by
-    default the folder's last, or else 10 GB.
+    With `cache`, a local folder, the chunks that are read from a URL are kept there, up to `cache_size` bytes. Without
+    a size, the folder keeps the limit that it was last given, or else 10 GB.
     """
     return Store(store, None if cache is None else ChunkCache(cache, cache_size))
