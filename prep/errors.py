@@ -11,7 +11,7 @@ def _shortened(text: str, most: int) -> str:
 
 
 class PrepError(Exception):
-    """A run cannot go on. The message names the file or option, the cause and the remedy."""
+    """Raised when prep cannot go on. The message names the file or option, the cause and the remedy."""
 
     exit_code = 2
 
@@ -35,13 +35,13 @@ def missing_extra(who: str, extra: str, *modules: str) -> str | None:
 
 
 class TooManyRejected(PrepError):
-    """More samples were damaged than `--max-rejected` allows."""
+    """Raised when a larger share of the samples is damaged than `max_rejected` allows. No store is replaced."""
 
     exit_code = 1
 
 
 class Misread(PrepError):
-    """A run's first samples clearly fit another reading than the recipe's."""
+    """Raised when a run's first samples show that the recipe misreads depth or cameras. `check=False` goes on."""
 
     exit_code = 1
 
@@ -53,7 +53,7 @@ class NotAsLocked(PrepError):
 
 
 class DamagedStore(PrepError):
-    """A store's bytes are not those that were written."""
+    """Raised when a store's bytes are not those that were written, as after a bad checksum or a lost chunk."""
 
     exit_code = 1
 
@@ -77,12 +77,18 @@ class BadSample(Exception):
 
 
 class Damaged(BadSample):
-    """A source file is broken: the sample is rejected."""
+    """Raise it in a recipe when a source file is broken. The sample is rejected, and counts towards `max_rejected`.
+
+    Call it as `Damaged(reason, detail="")`. Samples are counted by `reason`, so what varies goes in `detail`.
+    """
 
     status = "rejected"
 
 
 class Unusable(BadSample):
-    """The source files are sound but hold nothing to train on: the sample is skipped."""
+    """Raise it in a recipe when the files are sound but hold nothing to train on. The sample is skipped.
+
+    It takes the arguments of `Damaged`.
+    """
 
     status = "skipped"

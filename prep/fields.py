@@ -1,4 +1,8 @@
-"""The arrays that a sample can hold."""
+"""The standard fields: the arrays that a sample can hold.
+
+A stereo pair's left view is `rgb`. `relative_pose` takes points from the left camera's frame to the right one's,
+`fundamental` takes a left pixel to its line in the right view, and a match is x, y left, then x, y right.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -30,6 +34,7 @@ class Field:
 
     @property
     def per_pixel(self) -> bool:
+        """Whether the array has a value for each pixel, so that its shape starts with "y" and "x"."""
         return self.shape[:2] == ("y", "x")
 
     @property
@@ -75,8 +80,6 @@ POSE = Field("pose", "float64", (4, 4), kind="pose")
 POINTS = Field("points", "float32", ("n", 3), kind="points")
 TIME = Field("time", "float64", (), kind="scalar")
 
-# A stereo pair's left view is `rgb`. `relative_pose` takes points from the left camera's frame to the right one's,
-# `fundamental` takes a left pixel to its line in the right view, and a match is x, y left, then x, y right.
 RGB_RIGHT = RGB.but(name="rgb_right", kind="right_image")
 INTRINSICS_RIGHT = INTRINSICS.but(name="intrinsics_right", kind="right_intrinsics")
 RELATIVE_POSE = POSE.but(name="relative_pose", kind="relative_pose")
@@ -88,4 +91,4 @@ STEREO = (*RIG, MATCHES)
 DEPTH_MASK = TERRAIN
 """The field that says where depth can be trusted, in a store whose recipe asks for masks."""
 STANDARD = {field.name: field for field in reversed([*globals().values()]) if isinstance(field, Field)}
-"""The first of the fields above with each name."""
+"""The standard fields by name. Where several share a name, it has the first: `DEPTH` for "depth"."""

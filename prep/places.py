@@ -12,7 +12,10 @@ BY_PLACE = "table of places, else SHA-256 of the place's name"
 
 
 def split_by_scene(scene: str) -> str:
-    """A tenth of scenes each for `test` and `val`, decided by the name alone, so that a new scene moves no other."""
+    """Choose a scene's split from a hash of its name: a tenth of scenes each for `test` and `val`, the rest `train`.
+
+    As the name alone decides, a new scene moves no other.
+    """
     return {0: "test", 1: "val"}.get(int(hashlib.sha256(scene.encode()).hexdigest(), 16) % 10, "train")
 
 

@@ -25,7 +25,7 @@ _to_json = json.JSONEncoder(default=to_builtin).encode
 
 
 class Option(NamedTuple):
-    """The help of a recipe's option, given on its field as `Annotated[float, Option("...")]`."""
+    """The help text of a recipe's or a pass's option, given on its field as `Annotated[float, Option("...")]`."""
 
     help: str
 
@@ -37,7 +37,7 @@ DepthKind = Annotated[
 
 
 def curve_from_options(curve: CurveName | Literal["none"], near: float, far: float) -> Curve:
-    """The `Curve` of a recipe whose options have these names. If it is impossible, the error names their flags."""
+    """The `Curve` of a recipe with the options `near` and `far`. If it is impossible, the error names the flags."""
     try:
         return Curve(curve, near, far)
     except PrepError as error:
@@ -46,11 +46,11 @@ def curve_from_options(curve: CurveName | Literal["none"], near: float, far: flo
 
 @dataclass(frozen=True)
 class Dataset:
-    """What a recipe will store, given the raw data at hand.
+    """What `Recipe.describe` returns: the fields that the store gets, and how they are laid out.
 
-    `depth` is `Depth()` for z in metres, or None if there is no depth. Its curve is the recipe's `scale`.
-    Per-pixel arrays are cut into pieces of `tile`: the whole frame where all frames have about one size. No sample
-    may exceed `largest`. `splits` says where the splits come from. `info` goes into the store and the manifest.
+    `depth` is `Depth()` for z in metres, or None if there is no depth. Its curve is the recipe's `scale`. Per-pixel
+    arrays are stored in chunks of the size `tile`: give the whole frame if all frames have about one size. No sample
+    may exceed `largest`. `splits` tells people where the splits come from. `info` goes into the store and the manifest.
     """
 
     fields: tuple[Field, ...]
@@ -91,10 +91,11 @@ class Benchmark:
 
 
 class Item(NamedTuple):
-    """One sample to convert: its files by role, None where one is missing, and any small JSON-like `data`.
+    """One sample for `Recipe.convert` to make, as `Recipe.scan` yields it.
 
-    A `split` of None means that the dataset's lists leave it out. In a sequence, `time` is the sample's moment in its
-    scene: seconds, or the frame's number.
+    `files` are by role, such as "photo", with None for a missing one. `data` is any small JSON-like value that
+    `convert` needs. A `split` of None means that the dataset's lists leave the sample out. In a sequence, `time` is the
+    sample's moment in its scene: seconds, or the frame's number.
     """
 
     id: str
@@ -123,7 +124,7 @@ class Item(NamedTuple):
 
 
 class Skip(NamedTuple):
-    """A sample that cannot be made. Samples are counted by `reason`."""
+    """Yield it from `Recipe.scan` for a sample that cannot be made because of `file`. Skips are counted by `reason`."""
 
     id: str
     reason: str
@@ -131,13 +132,17 @@ class Skip(NamedTuple):
 
 
 class Note(NamedTuple):
-    """Something that the user should know about the dataset as a whole."""
+    """Yield it from `Recipe.scan` to tell the user something about the dataset as a whole."""
 
     text: str
 
 
 class Files:
-    """An item as `Recipe.convert` sees it. What is read through here makes the sample's source digest."""
+    """One item's files by role, as `Recipe.convert` gets them. `role in files` tests for an optional one.
+
+    `id` and `data` are the item's. The bytes that are read here make the sample's source digest, by which a manifest
+    tells that the raw data has changed.
+    """
 
     def __init__(self, item: Item) -> None:
         self.id, self.data = item.id, item.data
@@ -152,6 +157,7 @@ class Files:
         return role in self._files
 
     def name(self, role: str) -> str:
+        """The name of this role's file: the part of its path that the recipe matched."""
         return self._files[role].name
 
     def read[T](self, role: str, decode: Callable[[bytes], T]) -> T:
@@ -173,11 +179,11 @@ class Files:
         return self._files[role].open()
 
     def record(self, data: bytes | Array) -> None:
-        """Add data to the source digest."""
+        """Add data to the source digest. Call it with what the sample takes from a file that `open` gave."""
         self._digest.update(data if isinstance(data, bytes) else data.ravel().data)
 
     def count(self, what: str, number: int = 1) -> None:
-        """Add to a total that the summary and the manifest give."""
+        """Add `number` to the total called `what`, which the run's summary and the manifest report."""
         if number:
             self.counts[what] = self.counts.get(what, 0) + int(number)
 
@@ -195,12 +201,14 @@ class Files:
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """Turns one dataset's files into samples.
+    """The base class of a recipe, which turns one dataset's files into samples.
 
-    A subclass is a frozen dataclass whose fields are its options. Its docstring is its help, and says what to download.
+    A subclass is a frozen dataclass whose fields are its options. It sets `name`, and implements `describe`, `scan` and
+    `convert`. Its docstring is its help, whose second paragraph says what to download.
     """
 
     name: ClassVar[str]
+    """Its name in `prep run`, and that of its default folders."""
     version: ClassVar[int] = 1
     """The number of the recipe's output. Raise it whenever the same files would give other arrays."""
     layout: ClassVar[str] = ""

@@ -57,27 +57,32 @@ class StoreAudit:
 
 @dataclass(frozen=True)
 class Audit:
-    """The outcome of `prep check`. `findings` and `suspects` are of all `stores`, and `checked` of the first."""
+    """The outcome of `prep.check`, with an entry in `stores` for each store. Printed, it is the command's report."""
 
     stores: list[StoreAudit]
 
     @property
     def findings(self) -> list[Judgement]:
+        """The mistakes found in all stores. Each has a `kind`, its `evidence` and a `fix`."""
         return [finding for store in self.stores for finding in store.findings]
 
     @property
     def suspects(self) -> list[Suspect]:
+        """The samples of all stores that may be wrong. Each has an `id`, a `kind`, a `score` and its `evidence`."""
         return [suspect for store in self.stores for suspect in store.suspects]
 
     @property
     def checked(self) -> dict[str, Judgement]:
+        """The first store's judgement of each kind of mistake, whose `status` is "passed", "failed" or "not judged"."""
         return self.stores[0].checked
 
     @property
     def ok(self) -> bool:
+        """Whether there is no finding. Suspects do not count."""
         return not self.findings
 
     def to_json(self) -> dict[str, Any]:
+        """The outcome as plain dicts and lists, as `prep check --json` prints it."""
         if len(self.stores) == 1:
             return self.stores[0].to_json()
         return {"stores": {each.store: each.to_json() for each in self.stores}}

@@ -47,7 +47,11 @@ def _count(number: int | None) -> str:
 
 @dataclass(frozen=True)
 class BuildReport:
-    """The outcome of `prep build`: that of each of its `stores`, and the `leaks` among all of the file's."""
+    """The outcome of `prep.build`. Printed, it is the command's closing table.
+
+    `stores` has each store's `state`, such as "built" or "failed", and its `remarks`, which hold any error. `leaks` are
+    those between the splits of all the file's stores.
+    """
 
     stores: dict[str, StoreOutcome]
     leaks: list[Problem]
@@ -56,14 +60,16 @@ class BuildReport:
 
     @property
     def status(self) -> int:
-        """The exit status: 2 if a store could not be built, and else 1 for a finding about the data."""
+        """The command's exit status: 2 if a store could not be built, else 1 for a finding about the data, else 0."""
         return max(int(bool(self.leaks)), *(each.status for each in self.stores.values()))
 
     @property
     def ok(self) -> bool:
+        """Whether `status` is 0."""
         return not self.status
 
     def to_json(self) -> dict[str, Any]:
+        """The outcome as plain dicts and lists, for `json.dumps`."""
         stores = {name: each.to_json() for name, each in self.stores.items()}
         return {"ok": self.ok, "stores": stores, "leaks": [leak._asdict() for leak in self.leaks]}
 

@@ -133,7 +133,10 @@ def build(
 ) -> BuildReport:
     """Build the stores of a corpus file, or those with these names, as `prep build` does.
 
-    A store's failure raises nothing, and is in the report. While it runs, the working folder is that of the file.
+    `file` is by default `prep.toml`. `locked` changes no manifest, and reports a store that differs from its own.
+    `dry_run` only says what is missing, stale or done. `gpu` runs masks and passes on GPUs.
+
+    A store's failure raises nothing: look at the report's `ok`. While it runs, the working folder is that of the file.
     """
     if not (path := Path(file).expanduser()).is_file():
         raise PrepError(f"There is no corpus file {file}. `prep init` writes one, and --file names another.")

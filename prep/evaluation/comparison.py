@@ -21,15 +21,16 @@ type Format = Literal["text", "json", "csv", "markdown", "latex"]
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `prep.compare`: a report for each store's name and model's name."""
+    """The outcome of `prep.compare`. `reports` has a `Report` for each (store's name, model's name)."""
 
     reports: Mapping[tuple[str, str], Report]
 
     def table(self, format: Format = "text", metrics: Sequence[str] | None = None) -> str:
-        """The table, as `prep eval --format` prints it."""
+        """The scores as a table, as `prep eval --format` prints it. `metrics` chooses its columns."""
         return tables.write(self.reports, format, metrics.split(",") if isinstance(metrics, str) else metrics)
 
     def to_json(self) -> dict[str, Any]:
+        """The reports as plain dicts and lists, for `json.dumps`."""
         return tables.to_json(self.reports)
 
     def __str__(self) -> str:

@@ -43,7 +43,11 @@ METRICS = {
 
 @dataclass(frozen=True)
 class Errors:
-    """Depth errors. `delta_over` is the percentage of pixels whose ratio is over each threshold: lower is better."""
+    """The usual errors of depth, for one image or as a mean over images.
+
+    `rel` is the mean absolute relative error. `delta_over` has the percentages of pixels whose ratio to the truth,
+    taken either way, is over 1.25, 1.25² and 1.25³. Lower is better for all.
+    """
 
     rms: float
     rel: float
@@ -67,16 +71,18 @@ class Errors:
 
     @classmethod
     def mean(cls, images: Sequence["Errors"]) -> "Errors":
+        """Average the errors of several images, each with the same weight."""
         columns = zip(*(vars(image).values() for image in images), strict=True)
         rms, rel, log10, over, *others = (np.mean(column, axis=0).tolist() for column in columns)
         return cls(rms, rel, log10, tuple(over), *others)
 
     def by_name(self) -> dict[str, float]:
-        """Each value under its name in `METRICS`."""
+        """The values by their names in tables, with `delta_within` as `delta1`, `delta2` and `delta3`."""
         plain = {name: value for name, value in vars(self).items() if name in METRICS}
         return plain | {f"delta{power}": share for power, share in enumerate(self.delta_within, 1)}
 
     def to_json(self) -> dict[str, float | list[float]]:
+        """The values, with `delta_within`, as plain numbers and lists."""
         return vars(self) | {"delta_over": list(self.delta_over), "delta_within": list(self.delta_within)}
 
 
@@ -148,9 +154,10 @@ def depth_errors(prediction: npt.ArrayLike, truth: npt.ArrayLike, valid: npt.Arr
 
 
 def whdr(prediction: npt.ArrayLike, pairs: npt.ArrayLike) -> float:
-    """The share of one image's pairs, from 0 to 1, whose order the map gets wrong. A tie is wrong.
+    """The share of one image's point pairs, from 0 to 1, whose order in depth the map gets wrong. A tie is wrong.
 
-    Rows whose relation is 0 are a batch's padding, and do not count.
+    A row of `pairs` is y and x of A, y and x of B, and a relation that is positive if A is farther. Rows whose relation
+    is 0 are a batch's padding, and do not count.
     """
     values, pairs = np.asarray(prediction), np.asarray(pairs)
     if values.ndim != 2 or pairs.shape[1:] != (5,) or not pairs[:, 4].any():

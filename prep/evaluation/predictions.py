@@ -38,7 +38,7 @@ def path(folder: Location, id: str, suffix: str = ".npy") -> Path:
 
 
 def save(folder: Location, id: str, prediction: npt.ArrayLike) -> None:
-    """Write one sample's prediction where `prep eval` looks for it."""
+    """Write one sample's prediction as `<folder>/<id>.npy`, where `prep eval` looks for it."""
     file = path(folder, id)
     file.parent.mkdir(parents=True, exist_ok=True)
     np.save(file, np.asarray(prediction), allow_pickle=False)

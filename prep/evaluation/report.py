@@ -50,10 +50,10 @@ def shown(metric: str, value: float) -> str:
 
 
 class Report:
-    """The result of scoring depth. `errors`, `boundary_f1` and `whdr` are means over images, or None.
+    """The scores of one model's depth on one store, as `prep.evaluate` returns them. Printed, it is a table.
 
-    `means` has every metric that the store can give, and `intervals` its 95% interval where there are several scenes.
-    `left_out` has, by the reason, each sample that was asked for and is not scored.
+    `means` has each metric that the store can give, by name, as a mean over images. `errors`, `boundary_f1` and `whdr`
+    have the same figures, or None. `left_out` has, by reason, the ids that were asked for and are not scored.
     """
 
     def __init__(
@@ -90,6 +90,7 @@ class Report:
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
+        """The 95% interval of each of `means`, where there are several scenes."""
         table = np.array([[image.get(name, np.nan) for name in self.means] for image in self._values])
         found = zip(self.means, intervals.of_means(table, self._scenes), strict=True)
         return {name: interval for name, interval in found if interval}
@@ -116,7 +117,7 @@ class Report:
         return notes
 
     def per_image(self) -> list[dict[str, Any]]:
-        """Each scored image's id, scene, count of pixels, metrics, and any fitted scale and shift."""
+        """A dict for each scored image: its id, scene, count of pixels, metrics, and any fitted scale and shift."""
         rows = []
         for score, scene, values in zip(self._scores, self._scenes, self._values, strict=True):
             pixels = 0 if score.sums is None else int(score.sums[:, 0].sum())
@@ -182,6 +183,7 @@ class Report:
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
+        """The scores and the rules behind them as plain dicts and lists, for `json.dumps`."""
         scorer, rules, meaning = self.scorer, self.protocol, self.scorer.store.depth
         errors = self.errors.to_json() if self.errors else dict.fromkeys([*_PLAIN, "delta_over", "delta_within"])
         used = {name: getattr(rules, name) for name in ("name", "truth", "ray", "align", "max_depth", "crop")}

@@ -142,7 +142,17 @@ def evaluate(
     """Score predictions against a store, as `prep eval` does. Printing the result gives the command's table.
 
     Give a folder of `predictions`, or a function to `predict` a map from each sample as `prep.open` gives it.
-    `ids` is a file or a list. Without it, `split` is the protocol's or "test", and "all" means every sample.
+    Fundamental matrices are scored too, and give a `StereoReport`.
+
+    - `ids` is a file or a list. Without it, `split` is the protocol's or "test", and "all" means every sample.
+    - `protocol` names a published set of rules, such as "bts". `truth` chooses among a store's kinds of true depth.
+    - `kind` says what predictions are, and `per_metre` how many of their counts make a metre. `ray` says that they are
+      distance from the camera and not z-depth. `covers` says whether they show the whole frame or a crop, if their
+      shape leaves that in doubt.
+    - `align` fits each prediction to the truth first. `max_depth` scores only nearer pixels, and clips predictions
+      there. `crop` scores only that part of each image.
+    - `masks=False` scores rendered depth without its masks. `check=False` scores predictions that are plainly of
+      another kind or unit, which otherwise raise an error.
     """
     options = Options(**{name: value for name, value in locals().items() if name in Options.__dataclass_fields__})
     if callable(predictions) or (predict and (predictions is not None or not callable(predict))):

@@ -50,10 +50,11 @@ def agreeing(fundamental: Array, matches: Array) -> Array:
 
 @dataclass(frozen=True)
 class StereoReport:
-    """The result of scoring fundamental matrices.
+    """The scores of fundamental matrices, as `prep.evaluate` returns them. Printed, it is a table.
 
-    `scores` has, for each method, a row for each pair: the pixel distance, then `_COLUMNS`. `etr` marks the pairs whose
-    true F has that normalisation.
+    `scores` has an array for each method, with a row for each pair: the distance in pixels, then EPI-ABS and EPI-SQR
+    under ETR, FBN and ABS in turn. `etr` marks the pairs whose true F can be divided by its last entry. `left_out`
+    counts the pairs that are not scored.
     """
 
     scores: dict[str, Array]

@@ -36,7 +36,11 @@ _SHARD_PIXELS, _MOST_SAMPLES, _FEWEST_SHARDS = 1e8, 2000, 4
 
 @dataclass(frozen=True)
 class Exported:
-    """The outcome of an export to files. `worked` counts the samples that this run wrote."""
+    """The outcome of `prep.export` to folders or WebDataset. Printed, it is the command's summary.
+
+    `description` has the export's form, splits and fields, and what its depth means. `worked` counts the samples that
+    this run wrote.
+    """
 
     folder: str
     description: dict[str, Any]

@@ -41,10 +41,11 @@ def export(
     dashboard: str | None = None,
     quiet: bool = False,
 ) -> Exported | Result:
-    """Write a store's samples as folders of files, as WebDataset or as a smaller store, as `prep export` does.
+    """Write a store's samples to `out` in another form, as `prep export` does.
 
-    Depth is float32 metres, or with `per_metre` a 16-bit PNG that has so many counts to the metre. `masks=False` is
-    --no-masks.
+    `as_` is "folders", "webdataset", or "zarr" for a smaller store, which returns a `Result`. `split` and `fields`
+    choose what to write, and `max_side` shrinks it. In files, depth is float32 metres, or with `per_metre` a 16-bit PNG
+    with so many counts to the metre. `masks=False` exports rendered depth without the mask that it otherwise requires.
     """
     terms = Terms(ClusterOptions(workers, scheduler, slurm, dashboard), Progress.new(quiet), manifest, overwrite)
     if as_ not in get_args(Form):

@@ -54,11 +54,12 @@ def _tagged(data: bytes, *channels: int) -> Array:
 
 
 def dpt(data: bytes) -> Array:
+    """A depth map in Sintel's .dpt format."""
     return _tagged(data)
 
 
 def flo(data: bytes) -> Array:
-    """Flow in pixels, x then y, NaN where unknown."""
+    """A .flo file's flow in pixels, x then y, NaN where unknown."""
     flow = _tagged(data, 2)
     if flow.min() > -_UNKNOWN_FLOW and flow.max() < _UNKNOWN_FLOW:
         return flow

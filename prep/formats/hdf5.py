@@ -54,9 +54,11 @@ class Variables:
         return name in self._file
 
     def names(self) -> list[str]:
+        """The names at the top of the file, without MATLAB's own, which start with "#"."""
         return [name for name in self._file if not name.startswith("#")]
 
     def shape(self, name: str) -> tuple[int, ...]:
+        """A dataset's shape, without reading its values."""
         return tuple(self._dataset(name).shape)
 
     def array(self, name: str, *index: int) -> Array:
@@ -81,6 +83,7 @@ class Variables:
 
 @contextmanager
 def opened(source: IO[bytes] | bytes) -> Iterator[Variables]:
+    """Open an HDF5 file in a `with` block, from its bytes or a stream. A broken one raises `Damaged`."""
     import h5py
 
     source = source or io.BytesIO()  # of no bytes, h5py would make a new file

@@ -13,6 +13,7 @@ _ROUNDING = 1e-5  # ARKit's poses end in 0.99999994, and a matrix that was inver
 
 
 def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Array:
+    """The 3x3 matrix K, from focal lengths and a principal point in pixels."""
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
 
 
@@ -35,7 +36,7 @@ def centred(fx: float, fy: float, size: Size) -> Array:
 
 
 def from_field_of_view(horizontal: float, size: Size) -> Array:
-    """Intrinsics of square pixels, from an angle in radians."""
+    """Centred intrinsics with square pixels, from the horizontal field of view in radians."""
     if not 0 < horizontal < math.pi:
         raise Damaged("impossible field of view", f"{math.degrees(horizontal):g} degrees")
     focal = round(size[1] / 2 / math.tan(horizontal / 2), 9)
@@ -57,6 +58,7 @@ def product(a: Array, b: Array) -> Array:
 
 
 def pose(rotation: Array, position: Sequence[float] | Array) -> Array:
+    """The 4x4 transform with this 3x3 rotation and this translation."""
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = rotation, position
     return matrix
@@ -86,6 +88,7 @@ def _unit_quaternion(quaternion: Sequence[float]) -> list[float]:
 
 
 def from_quaternion(wxyz: Sequence[float]) -> Array:
+    """The 3x3 rotation of a quaternion whose scalar comes first."""
     w, x, y, z = _unit_quaternion(wxyz)
     return np.array(
         [

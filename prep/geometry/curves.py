@@ -21,7 +21,10 @@ _BLOCK = 1 << 15  # values at a time, so that the float64 copy stays in the cach
 
 @dataclass(frozen=True)
 class Curve:
-    """Clips distance to `near`..`far` and maps that range to 0..1. The curve "none" only clips."""
+    """Maps distance to the stored `depth`: it clips to `near`..`far`, and maps that range to 0..1.
+
+    "linear" does so evenly, "log" by log(1 + distance - near), and "zbuffer" evenly in 1 / distance. "none" only clips.
+    """
 
     name: CurveName | Literal["none"] = "none"
     near: float = 0.0
@@ -36,7 +39,7 @@ class Curve:
             raise PrepError("`curve` zbuffer is constant at `near` 0. Give `near` above 0, or use `curve` log.")
 
     def encode(self, distance: npt.ArrayLike) -> Array:
-        """The float32 target. NaN stays NaN, and everything else counts as valid."""
+        """Turn distances into float32 values to store. NaN stays NaN, and all else is clipped and counts as valid."""
         return self._in_blocks(np.asarray(distance), lambda block: block)
 
     def encode_known(self, distance: Array, above: float = 0.0, below: float = math.inf) -> Array:
@@ -72,7 +75,7 @@ class Curve:
         return d
 
     def decode(self, target: npt.ArrayLike) -> Array:
-        """The float32 distance that a target stands for."""
+        """Turn stored values back into float32 distances."""
         z = np.asarray(target, np.float64)
         span = self.far - self.near
         if self.name == "zbuffer":
@@ -91,7 +94,7 @@ class Curve:
             raise Damaged("depth is outside its declared curve", f"{low:g} to {high:g}, not {least:g} to {most:g}")
 
     def encode_counts(self, counts: Array, per_metre: float, below: float = math.inf) -> Array:
-        """The target for a 16-bit sensor image, in which 0 means no measurement, as does any count from `below` on."""
+        """Encode a 16-bit sensor image with `per_metre` counts to the metre. 0 and counts from `below` on give NaN."""
         return _table(self, per_metre, below).take(counts, mode="wrap")
 
 
@@ -115,7 +118,10 @@ RECIPE_SCALE = Curve()
 
 @dataclass(frozen=True)
 class Depth:
-    """What a store's `depth` means: `kind` is "z" along the optical axis, or "ray" from the camera's centre."""
+    """What a store's `depth` means. In a recipe, leave out `curve`: it is the recipe's `scale`.
+
+    `kind` is "z" along the optical axis, or "ray" from the camera's centre. A "relative" `unit` is each scene's own.
+    """
 
     curve: Curve = RECIPE_SCALE
     kind: Literal["z", "ray"] = "z"

@@ -37,12 +37,12 @@ def warped(fundamental: Array, left: Array, right: Array) -> Array:
 
 
 def from_calibration(left: Array, right: Array, relative_pose: Array) -> Array:
-    """K2^-T [T]x R K1^-1 of unit norm, from both intrinsics and the 4x4 form of X_right = R X_left + T."""
+    """F of unit norm, from both intrinsics and the 4x4 form of X_right = R X_left + T. It is K2^-T [T]x R K1^-1."""
     return warped(product(_cross(relative_pose[:3, 3]), relative_pose[:3, :3]), left, right)
 
 
 def rotation(angles: Sequence[float] | Array) -> Array:
-    """Rx Ry Rz, from three angles in radians."""
+    """The 3x3 rotation Rx Ry Rz, from three angles in radians."""
     (sx, cx), (sy, cy), (sz, cz) = ((math.sin(angle), math.cos(angle)) for angle in angles)
     turns = (
         [[1, 0, 0], [0, cx, -sx], [0, sx, cx]],
@@ -53,10 +53,11 @@ def rotation(angles: Sequence[float] | Array) -> Array:
 
 
 def from_parameters(left: Array, right: Array, angles: Sequence[float] | Array, t: Sequence[float] | Array) -> Array:
-    """K2^-T R [t]x K1^-1 of unit norm, with R = `rotation(angles)`.
+    """F of unit norm, from both intrinsics, three angles and a translation. It is K2^-T R [t]x K1^-1.
 
-    It holds for X_right = R (X_left - t): `t` is the right camera's centre in the left one's frame, not KITTI's T.
-    Intrinsics with -f stand for axes turned half a circle about z, so the x and y of `angles` and `t` change sign.
+    R is `rotation(angles)`, and X_right = R (X_left - t): `t` is the right camera's centre in the left one's frame, not
+    KITTI's T. Intrinsics with -f stand for axes turned half a circle about z, so the x and y of `angles` and `t` change
+    sign.
     """
     return warped(product(rotation(angles), _cross(t)), left, right)
 
@@ -70,6 +71,7 @@ def from_rows(rows: Array, weights: Sequence[float] | Array) -> Array:
 
 
 def has_etr(fundamental: Array) -> bool:
+    """Whether F's last entry is far enough from zero to divide by, which that of a rectified pair is not."""
     return bool(abs(fundamental[2, 2]) > _ROUNDING * np.abs(fundamental).max())
 
 

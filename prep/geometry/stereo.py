@@ -11,7 +11,7 @@ from prep.geometry.curves import known
 
 
 def depth_from_disparity(disparity: Array, focal: float, baseline: float, offset: float = 0.0) -> Array:
-    """z in the baseline's unit, from x left - x right in pixels. NaN unless the point is at a finite depth ahead.
+    """Turn disparity, x left - x right in pixels, into z in the baseline's unit. NaN unless z is finite and positive.
 
     `offset` is the right principal point's x less the left one's, which Middlebury's files call doffs.
     """
@@ -19,12 +19,13 @@ def depth_from_disparity(disparity: Array, focal: float, baseline: float, offset
 
 
 def disparity_from_depth(depth: Array, focal: float, baseline: float, offset: float = 0.0) -> Array:
+    """The inverse of `depth_from_disparity`. NaN unless the depth is finite and positive."""
     return np.asarray(focal * baseline / known(np.asarray(depth, np.float64)) - offset)
 
 
 @dataclass(frozen=True)
 class Rig:
-    """Both intrinsics, and the 4x4 transform from the left camera's frame to the right one's."""
+    """A calibrated stereo pair: both intrinsics, and the 4x4 transform from the left camera's frame to the right's."""
 
     left: Array
     right: Array
@@ -41,6 +42,7 @@ class Rig:
         return cls(k1, k2, cameras.pose(np.eye(3), t2 - t1))
 
     def fields(self) -> Sample:
+        """Both intrinsics, the relative pose and the fundamental matrix, under the names that a sample has for them."""
         return {
             "intrinsics": self.left,
             "intrinsics_right": self.right,

@@ -18,10 +18,12 @@ _NORMALISED = 4  # no photo of 0 to 1 passes this, even once it is normalised
 
 @dataclass(frozen=True)
 class Frame:
-    """What a transform takes and returns. `arrays` are (height, width, ...) on a grid of `size`, NaN where unknown.
+    """One sample's NumPy arrays, as a transform takes and returns them.
 
-    `camera_model` says what `distortion` means. `plain` names fields without a kind that hold no geometry.
-    `whites` has the full intensity of colours that a transform has made floats. `normalization` is yet to be applied.
+    `arrays` are by name. Per-pixel ones are (height, width, ...) on a grid of `size`, and floats are NaN where unknown.
+    `fields` declares them, and `camera_model` says what `distortion` means. `plain` names the fields without a kind
+    that hold no geometry. `whites` has the value of full intensity for colours that a transform has made floats.
+    `normalization` is the mean and deviation of a `Normalize`, which is applied after all transforms.
     """
 
     arrays: Sample
@@ -33,7 +35,7 @@ class Frame:
     normalization: Normalization | None = None
 
     def but(self, arrays: Sample, size: Size | None = None) -> "Frame":
-        """The frame with these arrays replaced or added."""
+        """A copy with these arrays replaced or added. Give `size` if they are on another grid of pixels."""
         return replace(self, arrays=self.arrays | arrays, size=size or self.size)
 
     def kind(self, name: str) -> Kind:
@@ -43,9 +45,11 @@ class Frame:
         return lookup.of(Field("", "float32", ("y", "x") if np.shape(self.arrays[name])[:2] == self.size else ()))
 
     def of_kind(self, kind: str) -> Array | None:
+        """The first array of this kind, such as "pairs", or None."""
         return next((array for name, array in self.arrays.items() if self.kind(name).field.kind == kind), None)
 
     def pictures(self) -> Sample:
+        """The arrays that have a value for each pixel, by name."""
         return {name: array for name, array in self.arrays.items() if self.kind(name).field.per_pixel}
 
     def white(self, name: str) -> float:
@@ -54,7 +58,7 @@ class Frame:
         return np.iinfo(dtype).max if dtype.kind == "u" else self.whites.get(name, 1)
 
     def with_colours(self, arrays: Sample) -> "Frame":
-        """The frame with these arrays replaced. Those that are floats are final: from 0 to 1, or normalised."""
+        """Like `but`, for colours. Floats are taken as final, from 0 to 1 or normalised, and are not rescaled."""
         return replace(self.but(arrays), whites={**self.whites, **dict.fromkeys(arrays, 1)})
 
     def _white_of_floats(self, name: str, before: "Frame") -> float:
@@ -99,6 +103,7 @@ class Frame:
             )
 
     def resized(self, size: Size) -> "Frame":
+        """A copy at another size, with each array resampled or rescaled as its kind requires."""
         if size == self.size:
             return self
         return self.but({name: self.kind(name).resize(array, self, size) for name, array in self.arrays.items()}, size)
@@ -110,6 +115,7 @@ class Frame:
         return self.but(arrays, (height, width))
 
     def flipped(self) -> "Frame":
+        """A copy that is mirrored left to right, with each array changed as its kind requires."""
         return self.but({name: self.kind(name).flip(array, self) for name, array in self.arrays.items()})
 
     def undistorted(self, view: PinholeView) -> "Frame":
@@ -118,4 +124,4 @@ class Frame:
 
 
 type Transform = Callable[[Frame, np.random.Generator], Frame]
-"""It draws only from the generator that it is given, and changes no array in place."""
+"""A function from a frame and a generator to a frame. It must use no other randomness, and edit no array in place."""

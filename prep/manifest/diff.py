@@ -32,10 +32,12 @@ class Group:
 
 @dataclass(frozen=True)
 class Difference:
-    """What differs between two manifests. The mappings hold (before, after) for the keys that differ.
+    """What differs between two manifests, as `prep.diff` returns it. It is true if anything does.
 
-    `derived` has such a mapping for each derived field. `by_sample` is false if a table was missing. `metric` says
-    whether distances are in metres.
+    The mappings from `recipe` to `totals` hold (before, after) for the keys that differ, and `derived` has one such for
+    each derived field. `added` and `removed` are ids, `moved` has ids by their old and new split, and `changed` groups
+    ids by the fields that changed and the causes. These four need both manifests' tables: `by_sample` is false if one
+    was missing. `metric` says whether distances are in metres.
     """
 
     recipe: dict[str, Any]
@@ -56,12 +58,12 @@ class Difference:
         return any(heads) or bool(self.moved or self.changed or len(self.added) or len(self.removed))
 
     def ids(self) -> list[str]:
-        """Every sample that was added, removed, moved or changed."""
+        """The ids of all samples that were added, removed, moved or changed, sorted."""
         groups = (self.added, self.removed, *self.moved.values(), *(group.ids for group in self.changed))
         return sorted({id for group in groups for id in group.to_pylist()})
 
     def to_json(self) -> dict[str, Any]:
-        """Only what differs. Where there are changes to list, it has `added`, `removed`, `moved` and `changed`."""
+        """The difference as plain dicts and lists. Beside `different` and `by_sample`, it has only what differs."""
         record = {
             "recipe": self.recipe,
             "options": self.options,

@@ -22,7 +22,10 @@ _IN_A_MANIFEST = '^ *"source_digest": *"'
 
 @dataclass(frozen=True)
 class Differences:
-    """How the manifests of a repository differ from those of a `revision`, each by its path."""
+    """How all manifests of a git repository differ from those of a `revision`. It is true if any does.
+
+    `compared` has the manifests that exist in both, `added` the new ones and `removed` the deleted ones, each by path.
+    """
 
     revision: str
     compared: dict[str, Difference]
@@ -33,6 +36,7 @@ class Differences:
         return bool(self.added or self.removed) or any(self.compared.values())
 
     def to_json(self) -> dict[str, Any]:
+        """The differences as plain dicts and lists, as `prep diff --json` prints them."""
         compared = {path: difference.to_json() for path, difference in self.compared.items()}
         return {"different": bool(self), "manifests": compared, "added": [*self.added], "removed": [*self.removed]}
 
@@ -54,6 +58,7 @@ class Differences:
         return units.printable("\n".join([*lines, self._closing()]))
 
     def to_markdown(self) -> str:
+        """The differences as Markdown, for a pull request."""
         parts = [units.markdown(self._closing())]
         for path, each in self._sections().items():
             parts += [f"### {changes.code(path)}", each if isinstance(each, str) else changes.markdown(each)]
@@ -138,9 +143,10 @@ def diff(a: Location, b: Location | None = None, *, against: str | None = None) 
 def diff(
     a: Location | None = None, b: Location | None = None, *, against: str | None = None
 ) -> Difference | Differences:
-    """Compare two manifests or stores, or one with its manifest in git, or with no path every manifest with git.
+    """Say what has changed between manifests, as `prep diff` does. A store stands for its manifest.
 
-    `against` is the revision in git, by default HEAD.
+    With `a` and `b`, it compares those two. With `a` alone, it compares that with its version in git, and with neither,
+    every manifest of the repository. `against` is the revision in git, by default HEAD.
     """
     if b is not None and (a is None or against):
         raise PrepError("--against compares with git. Give it one manifest or store, or none.")

@@ -75,7 +75,11 @@ def by_reason(table: pa.Table) -> dict[str, Reason]:
 
 @dataclass(frozen=True)
 class Manifest:
-    """A store's summary, and its table of samples, sorted by id. That is None where only the summary is at hand."""
+    """The record of what a store holds and how it was made.
+
+    `summary` has the keys of the manifest's JSON as attributes. `table` is an Arrow table with a row for each sample,
+    sorted by id, or None if only the JSON is at hand.
+    """
 
     summary: Summary
     table: pa.Table | None
@@ -142,7 +146,7 @@ class Manifest:
 
     @classmethod
     def load(cls, location: Location, columns: Callable[[str], bool] | None = None) -> "Manifest":
-        """A manifest file, or the manifest of a store."""
+        """Read a manifest file, or the manifest of a store. `columns` chooses the table's columns by their names."""
         place = absolute(location)
         if os.path.isfile(place) or (is_url(place) and place.endswith(".json")):
             parent, _, name = place.rpartition("/")

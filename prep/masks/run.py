@@ -112,6 +112,12 @@ def add_masks(
     margin: int = Settings.margin,
     **options: Any,
 ) -> Result:
-    """Add terrain masks to a store, as `prep masks` does. It takes the keywords of `prep.derive` too, such as `gpu`."""
+    """Add terrain masks to a store, as `prep masks` does. It takes the keywords of `prep.derive` too, such as `gpu`.
+
+    `weights` replaces the shipped model with a head from `prep fit-masks`, "voc", or a DeepLabv3 checkpoint whose
+    outputs are `class_names`. `classes` are those that count as terrain, by default the recipe's, and `threshold` is
+    the probability that they must exceed together. `margin` is how many pixels are left out beside objects, sky and
+    jumps in depth, at a longer side of 512.
+    """
     place = registry.store_of(store)
     return derive(place, masks_pass(place, weights, class_names, classes, threshold, margin), **options)

@@ -151,9 +151,11 @@ def check(
     dashboard: str | None = None,
     quiet: bool = False,
 ) -> Audit:
-    """Judge stores by their own geometry, and find the samples that may be wrong, as `prep check` does.
+    """Look for misread geometry and for suspect samples in stores, as `prep check` does. A finding raises nothing.
 
-    `all` scores every sample. `suspects` is a file for the ids of the first store's suspects.
+    `all` scores every sample, where by default only some are, and compares all photos to find copies. `suspects` is a
+    file to write the first store's suspects to, as a list for `prep.exclude`. `overwrite` lets that replace a list of
+    your own.
     """
     options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress.new(quiet)
     if not stores:

@@ -53,7 +53,7 @@ def exclude(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Result:
-    """Leave samples out of a store, or with `undo` take them back, as `prep exclude` does.
+    """Leave samples out of a store, or with `undo` take them back, as `prep exclude` does. Their data stays.
 
     `names` are ids and scenes: a list, or a file with one on each line.
     """

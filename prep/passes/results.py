@@ -29,12 +29,12 @@ def unread_lines(found: Sequence[tuple[str, str]]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of a run that makes or changes a store.
+    """The outcome of a run that makes or changes a store. Printed, it is the command's summary.
 
-    `worked` counts the samples that it converted or derived. `difference` is None for a new store.
-    `unread` has the path of each archive or link in `--raw` that gave nothing, with the reason. `checked` has
-    what the run's own check made of each kind of mistake, if there was one. `replaced` is false if the store was
-    left as it was.
+    `worked` counts the samples that this run converted or derived, while `bytes` and `files` are of the whole store.
+    `difference` is what has changed since the last run, and None for a new store. `unread` has the path of each archive
+    or link in the raw data that gave nothing, with the reason. `checked` has the run's own judgement of each kind of
+    mistake, if it made a check. `replaced` is false if the store was left as it was.
     """
 
     store: str
@@ -79,7 +79,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The outcome of a dry run. `lacking` counts the samples that will be written without each optional file."""
+    """The outcome of `prep.run(..., dry_run=True)`: what a real run would write, and how long it would take.
+
+    `splits` counts the samples of each split, and `lacking` those that will be written without each optional file.
+    `bytes` and `seconds` are extrapolated from `trials` conversions, and the time is for so many `workers`.
+    """
 
     recipe: str
     splits: dict[str, int]
@@ -124,7 +128,10 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The outcome of `prep verify`: `damage` and the `bytes` checked by store, and the `leaks` among them all."""
+    """The outcome of `prep.verify`: `damage` and the `bytes` checked, by store, and the `leaks` between splits.
+
+    Each problem has `what`, which describes it, and the `ids` of its samples.
+    """
 
     damage: dict[str, list[Problem]]
     leaks: list[Problem]
@@ -132,9 +139,11 @@ class Verdict:
 
     @property
     def ok(self) -> bool:
+        """Whether there is neither damage nor a leak."""
         return not self.leaks and not any(self.damage.values())
 
     def to_json(self) -> dict[str, Any]:
+        """The outcome as plain dicts and lists, as `prep verify --json` prints it."""
         damage = {store: [problem._asdict() for problem in problems] for store, problems in self.damage.items()}
         return {"ok": self.ok, "damage": damage, "leaks": [leak._asdict() for leak in self.leaks]}
 

@@ -168,7 +168,10 @@ def verify(
     dashboard: str | None = None,
     quiet: bool = False,
 ) -> Verdict:
-    """Check every byte of some stores, and look for leaks between their splits, as `prep verify` does."""
+    """Check every byte of some stores, and look for leaks between their splits, as `prep verify` does.
+
+    What it finds raises nothing: look at the result's `ok`.
+    """
     options, progress = ClusterOptions(workers, scheduler, slurm, dashboard), Progress.new(quiet)
     places = list(dict.fromkeys(map(registry.store_of, stores)))
     if not places or (manifest and len(places) > 1):

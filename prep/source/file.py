@@ -34,11 +34,14 @@ class Zipped(NamedTuple):
 
 
 class File(NamedTuple):
-    """One file of the raw data: where its bytes lie, and how to read them.
+    """One file of the raw data, loose or in an archive, as `Source.find` gives it.
 
-    `name` is the part of the path that the recipe matched, so it is the same wherever the dataset lies.
-    `stamp` changes whenever the content may have. `offset` is None for a loose file. `duplicates` are other files
-    under the same name, as when an archive lies beside its unpacked copy. `copy` makes a `path` in the scratch folder.
+    `name` is the part of the path that the recipe matched, so it is the same wherever the dataset lies. `path` is where
+    the bytes lie, which may be an archive.
+
+    The other attributes are for prep's own use. `stamp` changes whenever the content may have. `offset` is None for a
+    loose file. `duplicates` are other files under the same name, as when an archive lies beside its unpacked copy.
+    `copy` makes a `path` in the scratch folder.
     """
 
     name: str
@@ -73,7 +76,7 @@ class File(NamedTuple):
 
     @contextmanager
     def open(self, read_ahead: int = 1 << 20) -> Iterator[IO[bytes]]:
-        """The bytes as they lie on disk, for a file too large to read whole. See `Source.seekable`."""
+        """Open the bytes as they lie on disk, for a file too large to read whole. Call `Source.seekable` first."""
         if self.duplicates:
             _check_duplicates(self)
         with self._ranges(read_ahead) as read, self.named_in_errors():

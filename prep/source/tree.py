@@ -64,9 +64,9 @@ def _nearest_match(pattern: re.Pattern[str], folder: str, above: int, inside: bo
 
 
 class Source:
-    """Every file under some folders and archives. An archive counts as a folder named like it, less its suffix.
+    """The raw data as a recipe's `scan` and `describe` get it: every file under some folders and archives.
 
-    Archives whose names match `unused` are not opened.
+    An archive counts as a folder named like it, less its suffix. Those that match the recipe's `unused` are not opened.
     """
 
     def __init__(self, roots: Sequence[Location], scratch: Scratch, unused: str = "") -> None:
@@ -216,7 +216,7 @@ class Source:
         return found
 
     def matches(self, folder: str, name: str, inside: bool = False) -> Iterator[tuple[str, str, File]]:
-        """Each file that `find` would take, after its folder's whole path and its key. Several may have one key."""
+        """Like `find`, but yield (whole path of the folder, key, file) for every match, even where keys repeat."""
         self._open_archives()
         folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
         names = re.compile(name, re.IGNORECASE)

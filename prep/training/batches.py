@@ -201,11 +201,11 @@ class Batches(ABC):
         return batch
 
     def state_dict(self) -> dict[str, int | str]:
-        """Gives the place after the last batch that was handed out, whatever has been read ahead."""
+        """The state to save in a checkpoint: the place after the last batch handed out, whatever was read ahead."""
         return {"step": self._step, "fingerprint": self._fingerprint()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Moves to a saved place. It refuses a state if the batches before that place would now differ."""
+        """Go on from a saved state. It raises `PrepError` if the batches before that place would now differ."""
         if state.keys() != {"step", "fingerprint"}:
             name = type(self).__name__
             raise PrepError(f"This is not a {name.lower()}'s state. Give what `{name}.state_dict` returned.")

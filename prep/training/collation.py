@@ -60,7 +60,10 @@ def _keys(samples: Samples) -> list[str]:
 
 
 def collate(samples: Samples) -> dict[str, Any]:
-    """A DataLoader's `collate_fn`. It pads short lists, and fields that a sample lacks, with masked zeros."""
+    """Stack samples into a batch: the `collate_fn` for PyTorch's DataLoader.
+
+    Lists of unequal length, and fields that a sample lacks, are padded with zeros whose mask is false.
+    """
     return {name: _stacked(name, samples) for name in _keys(samples)} | _flags(samples)
 
 

@@ -29,12 +29,14 @@ def _as_saved(label: str, record: msgspec.Struct, **changes: object) -> object:
 
 
 class Curriculum(Batches):
-    """Yields the batches of a TOML `file`. Iterating goes on from `step`, and `curriculum[step]` gives any one batch.
+    """Yields the batches of a staged training plan over many stores, which a TOML `file` describes.
 
     A batch has `input`, `target`, `valid` and `id`, and names its `dataset`, `modality`, `stage`, `step` and `epoch`.
-    `stores` is the folder of the stores that the file gives by name. `overrides` replace the file's `seed`, or a key
-    of every stage. Each rank gets its part of the global batch: rank and world size are torchrun's unless given.
-    It reads as a `Loader` does, in `workers` threads or by default one for each core. `start_method` has no effect.
+    Iterating goes on from `step`, and `curriculum[step]` gives any one batch.
+
+    `stores` is the folder of the stores that the file gives by name. `overrides` replace the file's `seed`, or a key of
+    every stage. `workers` is the number of threads, and 0 leaves that to prep. `device`, `pin_memory`, `rank` and
+    `world_size` are as for `Loader`. `start_method` has no effect.
     """
 
     def __init__(

@@ -25,15 +25,22 @@ _CAMERA, _CLIPPED = ("intrinsics", "distortion"), SKY.but(name="_clipped", kind=
 
 
 class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
-    """The samples of `split` (or "all") that hold every one of `fields`, as dicts of tensors with an `id`.
+    """A PyTorch dataset of the samples in `split` that hold every one of `fields`. `split="all"` takes any split.
 
-    `depth` is the stored target, or z-depth in metres. Its mask is `valid`, and that of any other field which can
-    have holes is `<field>_valid`. `masks=False` uses a mountain store's depth without its masks, and `sky=False` and
-    `clipped=False` leave those pixels out. `disparity`, `points` and `rays` are computed from depth and camera, unless
-    the store has a field of that name and `computed` is false.
-    `input="render"` yields the render as `rgb`. Photos are float32 from 0 to 1, or the stored bytes with `uint8`.
+    A sample is a dict of tensors, with its `id`. A missing value is 0, and false in the field's mask, which is `valid`
+    for `depth` and `<field>_valid` for any other field that can have holes.
 
-    Transforms draw from PyTorch's generator, so they differ in each epoch. With `seed`, a sample is always the same.
+    - `fields` may name `disparity`, `points` and `rays`, which are computed from depth and camera. If the store has a
+      field of that name, it is read instead, unless `computed` is true.
+    - `depth` is "stored" for the values on the recipe's curve, or "metres" for z-depth in metres.
+    - `input="render"` yields the render as `rgb`. Photos are float32 from 0 to 1, or the stored bytes with `uint8`.
+    - `masks=False` uses rendered depth without its masks. `sky=False` takes the sky out of `valid`, and `clipped=False`
+      the pixels that the recipe has clipped.
+    - `having` names further fields that a sample must hold. They are not yielded.
+    - `plain` names fields that have no kind and hold no geometry. Transforms refuse a field without a kind otherwise,
+      as they cannot tell how it should change.
+    - `seed` gives each sample the same augmentation in every epoch. Without it, transforms draw from the seed of a
+      `Loader`, or else from PyTorch's generator.
     """
 
     def __init__(

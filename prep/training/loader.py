@@ -36,11 +36,16 @@ def _check_meanings(datasets: Sequence[Dataset]) -> None:
 
 
 class Loader(Batches):
-    """Batches of a `Dataset`, `Clips` or `Pairs`, or of several that are mixed by weight, read in threads.
+    """Yields batches of a `Dataset`, `Clips` or `Pairs`, read in threads. It takes the place of a DataLoader.
 
-    Each pass is the next epoch, or with `steps` a run of that many batches. `batch_size` is over all ranks, and each
-    rank gets its part: rank and world size are torchrun's unless given. With `sizes`, each batch draws one height and
-    width. Samples and their transforms depend on `seed` and the step alone, and `state_dict` resumes them exactly.
+    - `datasets` is one dataset, or a dict of several with their weights. A batch of such a mix has `dataset`, which
+      says for each sample which of them it is from, by its place in the dict.
+    - Each loop over it is the next epoch. With `steps`, it is one run of so many batches, across epochs.
+    - `batch_size` is over all ranks, and each rank gets its part. `rank` and `world_size` are torchrun's unless given.
+    - With `sizes`, each batch draws one of them, and its samples are cropped and resized to that.
+    - `seed` and the step alone decide the samples and their transforms, so `load_state_dict` resumes exactly.
+    - `device` is where batches arrive. `threads` is by default one for each core, from 2 to 16, or 32 if a store is
+      remote.
     """
 
     def __init__(

@@ -51,9 +51,10 @@ def _require(holds: Tensor, message: str) -> None:
 
 
 def scale_invariant(prediction: Tensor, target: Tensor, valid: Tensor, weight: float = 0.5) -> Tensor:
-    """mean(g²) - weight mean(g)² for each image, where g = log prediction - log target, averaged over the images.
+    """The scale-invariant loss on log depth, for each image and then averaged over the images.
 
-    At a `weight` of 1 it learns no scale. Predictions must be positive: end the network in exp or softplus.
+    It is mean(g²) - `weight` mean(g)², where g = log prediction - log target. At a `weight` of 1 it learns no scale.
+    Predictions must be positive: end the network in exp or softplus.
     """
     if not 0 <= weight <= 1:
         raise PrepError(f"The scale-invariant loss takes a `weight` from 0 to 1, not {weight}.")
@@ -107,9 +108,10 @@ def scale_shift_invariant(prediction: Tensor, target: Tensor, valid: Tensor, tri
 
 
 def gradient_matching(prediction: Tensor, target: Tensor, valid: Tensor, scales: int = 4, align: bool = True) -> Tensor:
-    """The absolute steps in the error between valid neighbours, for each valid pixel, summed over halving `scales`.
+    """The multi-scale gradient loss: how much the error changes between neighbouring valid pixels, on average.
 
-    With `align`, both maps are first brought to one scale and shift, as in `scale_shift_invariant`.
+    It is summed over `scales` resolutions, each half the last. With `align`, both maps are first brought to one scale
+    and shift, as in `scale_shift_invariant`.
     """
     if scales < 1:
         raise PrepError(f"Gradient matching takes 1 or more `scales`, not {scales}.")
@@ -176,10 +178,11 @@ BY_MODALITY: Mapping[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "shading": mse,
     "flow": l2,
 }
+"""The loss that `for_batch` uses for each modality of a curriculum."""
 
 
 def for_batch(prediction: Tensor, batch: Mapping[str, Any]) -> Tensor:
-    """The loss of a curriculum batch's modality, on the prediction's device."""
+    """The loss of a `Curriculum`'s batch, chosen by its modality and computed on the prediction's device."""
     # Pairs have no map to compare shapes with, and in one of another size they would point at other pixels.
     if "input" in batch and batch["modality"] == "pairs" and prediction.shape[-2:] != batch["input"].shape[-2:]:
         raise PrepError(f"Resize the prediction {tuple(prediction.shape)} to the input {tuple(batch['input'].shape)}.")

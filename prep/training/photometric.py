@@ -31,7 +31,11 @@ def _photos(frame: Frame) -> list[str]:
 
 
 class ColorJitter:
-    """Change brightness, contrast and saturation by factors within these shares of 1, and hue by a share of a turn."""
+    """Change the brightness, contrast, saturation and hue of photos at random.
+
+    The first three are scaled by a factor within that share of 1, so 0.2 draws from 0.8 to 1.2. The hue turns by up to
+    `hue` of a full circle, either way.
+    """
 
     def __init__(
         self, brightness: float = 0.2, contrast: float = 0.2, saturation: float = 0.2, hue: float = 0.05

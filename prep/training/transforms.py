@@ -21,9 +21,11 @@ def size_of(size: int | Sequence[int]) -> Size:
 
 
 class Resize:
-    """Stretch to `size`, scale the shorter side to `short_side`, or shrink to `max_side` as `prep run --max-side` does.
+    """Resize all fields together. Give one of `size`, `short_side` and `max_side`.
 
-    With `multiple`, each side is then rounded to the nearest multiple of that, such as a transformer's 14 pixels.
+    `size` stretches to a height and a width, or to a square. `short_side` scales the shorter side to that length, and
+    `max_side` shrinks a frame whose longer side exceeds it. With `multiple`, each side is then rounded to the nearest
+    multiple of that, such as a transformer's 14 pixels.
     """
 
     def __init__(
@@ -49,11 +51,12 @@ class Resize:
 
 
 class Crop:
-    """A random window, as `size` pixels. As a dataset's first transform it reads only the window's tiles.
+    """Cut a random window out of all fields, or with `centre` the middle one. `size` is a side, or a height and width.
 
     Pixels keep their size, unless the frame is too small and has to be enlarged. With `cover`, the window's sides are
     instead a random share, between those bounds, of the largest window of that shape, and it is resized to `size`.
-    Where there are point pairs, the window holds one of them if it can.
+    Where there are point pairs, a random window holds one of them if it can. As a dataset's first transform, it reads
+    only the window's tiles.
     """
 
     def __init__(

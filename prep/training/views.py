@@ -106,12 +106,12 @@ def _runs(store: Store, usable: Array, max_gap: float | None) -> Iterator[Array]
 
 
 class Clips(Views):
-    """Clips of `frames` views, one from each frame at which one can start. It takes the options of `Dataset` too.
+    """A dataset of video clips, whose tensors have a first axis of `frames` views. It takes `Dataset`'s options too.
 
-    `stride` is the step from one view to the next, or the least and the most, between which each clip draws its own.
-    A clip stays within one scene, split and camera. It spans no missing frame, but for single ones that a camera has
-    dropped. With `max_gap`, it spans any step in time up to that instead. With `relative`, poses are in the frame of
-    the first view's camera.
+    There is a clip for each frame at which one can start. `stride` is the step from one view to the next, or the least
+    and the most, between which each clip draws its own. A clip stays within one scene, split and camera. It spans no
+    missing frame, but for single ones that a camera has dropped. With `max_gap`, it spans any step in time up to that
+    instead. With `relative=True`, poses are in the frame of the first view's camera.
     """
 
     def __init__(
@@ -153,10 +153,11 @@ class Clips(Views):
 
 
 class Pairs(Views):
-    """Pairs of views, one for each sample that has a partner. It takes the options of `Dataset` too.
+    """A dataset of overlapping views, whose tensors have a first axis of two. It takes `Dataset`'s options too.
 
-    The partner is drawn from those of the same scene and split whose `overlap` is within these bounds, as
-    `prep overlaps` has found them. With `relative`, poses are in the frame of the first view's camera.
+    There is a pair for each sample that has a partner. That is drawn from the views of the same scene and split whose
+    overlap is between the two shares in `overlap`. Run `prep overlaps` on the store first. With `relative=True`, poses
+    are in the frame of the first view's camera.
     """
 
     def __init__(

@@ -36,15 +36,21 @@ def _recorded(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Pass(ABC):
-    """Reads fields of a finished store, and adds others. The fields of its frozen dataclass are its options."""
+    """The base class of a pass, which reads fields of a finished store and adds others. `prep.derive` runs one.
+
+    A subclass is a frozen dataclass whose fields are its options. It sets `reads` and `writes`, and implements `apply`.
+    """
 
     name: ClassVar[str] = ""
+    """What the manifest and messages call it: by default, the name of its class."""
     version: ClassVar[int] = 1
+    """The number of the pass's output. Raise it whenever the same samples would give other results."""
     reads: ClassVar[tuple[str, ...]] = ()
     """The fields that it needs. A sample that lacks one is left out. "metres" is `depth` with its curve undone."""
     optional: ClassVar[tuple[str, ...]] = ()
     """The fields that it reads where a sample has them."""
     writes: ClassVar[tuple[Field, ...]] = ()
+    """The fields that it adds."""
     scores: ClassVar[Mapping[str, ScoreType]] = {}
     """Further results, one number for each sample, which become columns of the manifest's table."""
     batch_size: ClassVar[int] = 8
@@ -57,13 +63,14 @@ class Pass(ABC):
         usercode.note_definition(cls)
 
     def setup(self, device: str) -> None:  # noqa: B027
-        """Load what `apply` needs into attributes of `self`, once on each worker. `device` is "cpu" or "cuda:<n>"."""
+        """Load what `apply` needs into attributes of `self`, once on each worker. `device` is `cpu` or `cuda:<n>`."""
 
     @abstractmethod
     def apply(self, samples: list[dict[str, Any]]) -> Iterable[Any]:
-        """Give one result for each sample, in order: a dict by name, the one array, or None for a sample without.
+        """Return one result for each sample, in order: a dict by name, just the array if it writes one, or None.
 
-        A result may be a `Future` of that. It is then awaited only once the next batch is under way.
+        None leaves that sample without the fields. A result may also be a `Future`, which is awaited only once the next
+        batch is under way.
         """
 
     def _may_fork(self) -> bool:

@@ -146,10 +146,14 @@ def derive(
     quiet: bool = False,
     **options: Any,
 ) -> Result:
-    """Add the fields of a pass to a finished store, or `remove` them, as `prep derive` does.
+    """Add fields to a finished store, or remove derived ones, as `prep derive` does. Call it in one of three ways.
 
-    `source` is a Python file, a `Pass` or its class, with its `options` as keywords. In the short form, it is the name
-    of a new field that is `like` another, and `function` makes that from a sample, of which it `reads` all or some.
+    - `derive(store, source, **options)` runs a pass: a Python file or a `Pass` class with its options, or an instance.
+    - `derive(store, "name", function, like=...)` stores `function(sample)` as a new field. `like` is the `Field`, or
+      the name of one, whose type and kind it has. `reads` limits the fields that the function gets.
+    - `derive(store, remove="name")` removes a derived field, with all else that its pass wrote.
+
+    `gpu` uses one worker for each GPU, and fails if there is none.
     """
     cluster, place = ClusterOptions(workers, scheduler, slurm, dashboard), registry.store_of(store)
     if (source is None) == (remove is None):
