@@ -51,17 +51,31 @@ def test_python_examples_run(page, data):
 def test_the_example_recipe_makes_a_store(data, cli):
     [code], [command] = (blocks(ROOT / "docs/recipes.md", language) for language in ("python", "sh"))
     Path("rooms.py").write_text(code)
-    shutil.copytree(next(Path("data/raw/tum").glob("**/rgb.txt")).parent, "scans/kitchen")
-    for folder in ("rgb", "depth"):
-        for number, path in enumerate(sorted(Path("scans/kitchen", folder).iterdir())):
-            path.rename(path.with_name(f"{number}.png"))
-    for path in Path("scans/kitchen/depth").iterdir():
-        Image.fromarray(np.asarray(Image.open(path)) // 5).save(path)  # as millimetres
-    assert cli(*shlex.split(command)[1:]).returncode == 0
+    tum, room = prep.open("data/stores/tum.zarr"), Path("scans/kitchen")
+    frames = [sample for sample in tum if "pose" in sample]
+    frames = [sample for sample in frames if sample["scene"] == frames[0]["scene"]]
+    for folder in ("rgb", "depth", "pose"):
+        (room / folder).mkdir(parents=True)
+    np.savetxt(room / "intrinsics.txt", frames[0]["intrinsics"])
+    for number, frame in enumerate(frames):
+        Image.fromarray(frame["rgb"]).save(room / f"rgb/{number}.jpg")
+        millimetres = np.nan_to_num(frame["depth"] * 1000).round().astype(np.uint16)
+        Image.fromarray(millimetres).save(room / f"depth/{number}.png")
+        np.savetxt(room / f"pose/{number}.txt", frame["pose"])
+    shutil.copy(room / "rgb/0.jpg", room / "rgb/unposed.jpg")
+    shutil.copy(room / "depth/0.png", room / "depth/unposed.png")
+    done = cli(*shlex.split(command)[1:])
+    assert done.returncode == 0, done.stderr
     store = prep.open("rooms.zarr")
-    counts = np.asarray(Image.open("scans/kitchen/depth/0.png"))
-    expected = np.where(counts, np.minimum(counts / 1000, 8), np.nan)
-    np.testing.assert_allclose(store.metres(store["kitchen/0"]["depth"]), expected, rtol=1e-6)
+    for number, frame in enumerate(frames):
+        sample = store[f"kitchen/{number}"]
+        np.testing.assert_allclose(sample["depth"], frame["depth"], atol=6e-4)  # metres, to the nearest millimetre
+        np.testing.assert_allclose(sample["intrinsics"], frame["intrinsics"])
+        np.testing.assert_allclose(sample["pose"], frame["pose"])
+        kept = store.read(sample["id"], ["rgb_file"])["rgb_file"]
+        assert kept.tobytes() == (room / f"rgb/{number}.jpg").read_bytes()
+        assert sample["rgb"].shape == frame["rgb"].shape
+    assert "pose" not in store["kitchen/unposed"]
 
 
 @pytest.mark.parametrize("where", ["--workers=0", pytest.param("--gpu", marks=pytest.mark.gpu)])
