@@ -25,6 +25,7 @@ from benchmarks.measure import PREP, timed
 from benchmarks.reading import files
 from benchmarks.remote import s3
 from benchmarks.scores import scores
+from benchmarks.viewer import view
 from prep.cluster import gpus
 from prep.evaluation.predictions import save
 from prep.manifest.record import Manifest
@@ -230,5 +231,5 @@ def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (startup, options, build, export, check, scores, files, s3, growth, big_diff, masks, gpu)
+    for part in (startup, options, build, export, check, scores, files, s3, growth, view, big_diff, masks, gpu)
 }

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from prep.recipe import Recipe as Recipe
     from prep.store.reader import Store as Store
     from prep.store.reader import open as open
+    from prep.viewing.server import Viewer as Viewer
+    from prep.viewing.server import view as view
 
 __version__ = "0.3.0"
 # Imported on first use, so that `prep --help` loads no NumPy and a training job no Dask.
@@ -66,6 +68,7 @@ _NAMES = {
     "prep.passes.verify": ("verify",),
     "prep.recipe": ("Option", "Recipe"),
     "prep.store.reader": ("Store", "open"),
+    "prep.viewing.server": ("Viewer", "view"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = ["Damaged", "DamagedStore", "Misread", "PrepError", "TooManyRejected", "Unusable"]

@@ -58,6 +58,10 @@ class DamagedStore(PrepError):
     exit_code = 1
 
 
+class NotFound(PrepError):
+    """A viewer was asked for a store, a sample or a picture that it does not have."""
+
+
 class Stopped(KeyboardInterrupt):
     """SIGTERM, which is how SLURM and most clouds take a machine back."""
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
@@ -11,6 +11,8 @@ from typing import IO, Any, cast
 from prep.errors import PrepError
 
 type Location = str | os.PathLike[str]
+DEMO_MARK = "made-by-prep-demo"
+"""A file in the folder of `prep demo`."""
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 # What fsspec's backends call the sign of a file's version. Hugging Face has `blob_id`, or `xet_hash` in a bucket.
 _CHANGE_TOKENS = ("ETag", "etag", "blob_id", "xet_hash", "mtime", "LastModified", "last_modified", "created")
@@ -36,6 +38,23 @@ def default_scratch() -> str:
 
 def default_manifest(store: Location) -> Path:
     return Path("manifests", Path(absolute(store)).name.removesuffix(".zarr") + ".json")
+
+
+def is_generated(store: str) -> bool:
+    """Whether a store is one of those that `prep demo` makes."""
+    return not is_url(store) and (Path(real(store)).parent.parent / DEMO_MARK).exists()
+
+
+def short_names(stores: Sequence[str]) -> list[str]:
+    """Each store's stem, with as many of the folders above it as tell it from the others."""
+    paths = [store.removesuffix(".zarr").split("/") for store in stores]
+
+    def name(number: int, parts: list[str]) -> str:
+        others = paths[:number] + paths[number + 1 :]
+        fitting = (parts[-n:] for n in range(1, len(parts) + 1) if all(each[-n:] != parts[-n:] for each in others))
+        return "/".join(next(fitting, [stores[number]]))
+
+    return [name(*each) for each in enumerate(paths)]
 
 
 def is_url(location: str) -> bool:

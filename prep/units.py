@@ -15,6 +15,10 @@ def samples(count: int) -> str:
     return f"{count:,} sample{'' if count == 1 else 's'}"
 
 
+def pixels(count: int) -> str:
+    return f"{count:,} pixel{'' if count == 1 else 's'}"
+
+
 def some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 

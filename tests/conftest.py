@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import gc
 import itertools
 import os
@@ -14,6 +15,8 @@ from filelock import FileLock
 from hypothesis import settings
 
 import prep
+from benchmarks.planted.captures import CAPTURES, Capture
+from benchmarks.planted.stores import stored
 from prep import demo
 from prep.cli import main
 from prep.cluster import gpus
@@ -27,9 +30,10 @@ settings.load_profile("seeded")
 # together. The tests of a line share a network or stores, and the demo comes early because others reuse its data.
 SLOWEST = (
     ("tests/masks/", "tests/test_docs.py::test_the_example_pass"),
-    ("tests/test_docs.py",),
+    ("tests/test_docs.py", "tests/test_tutorials.py"),
     ("tests/checking/test_findings.py",),
     ("tests/checking/",),
+    ("tests/viewing/", "tests/report/"),
     ("tests/passes/test_s3.py",),
     ("tests/training/",),
     ("tests/corpus/test_demo.py",),
@@ -47,7 +51,6 @@ SLOWEST = (
     ("tests/source/",),
     ("tests/passes/test_derive.py",),
     ("tests/released/",),
-    ("tests/report/",),
     ("tests/recipes/test_megadepth.py",),
     ("tests/store/",),
 )
@@ -203,6 +206,32 @@ def demo_store(shared, demo_raw, build):
         return (folder / "raw").resolve(), prep.open(folder / "store.zarr")
 
     return opened
+
+
+@pytest.fixture(scope="session")
+def real_store(shared, samples, build):
+    """`real_store(name, **options)` is the store of a dataset's real samples, only to be read."""
+
+    def opened(name, **options):
+        stem = "-".join([name, *(f"{option}{value}" for option, value in options.items())])
+        raw = samples / {"tum": "tum/rgbd_dataset_freiburg1_rpy"}.get(name, name)
+        folder = made_once(shared / "real" / stem, lambda made: build(name, raw, made / f"{stem}.zarr", **options))
+        return prep.open(folder / f"{stem}.zarr")
+
+    return opened
+
+
+@pytest.fixture(scope="session")
+def capture(samples):
+    """`capture(name)` is a real sample set, read rightly."""
+    return functools.cache(lambda name: CAPTURES[name](samples))
+
+
+@pytest.fixture
+def store_of_capture(tmp_path):
+    """The place of a new store of some of a capture's samples."""
+    numbers = itertools.count()
+    return lambda frames: stored(Capture(frames, camera_model="opencv"), tmp_path / str(next(numbers))).store
 
 
 @pytest.fixture

@@ -27,6 +27,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
+WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and not page.stem.startswith("tutorial")]
+
+
 @pytest.fixture
 def data(demo_folder, scheduler, monkeypatch):
     """The demo's raw data and stores at their default places, with the tests' cluster as the local one."""
@@ -38,10 +41,10 @@ def test_the_demo_has_every_recipe_with_masks_and_a_page(demo_folder):
     stores = {path.stem: prep.open(path) for path in demo_folder.glob("stores/*.zarr")}
     assert sorted(stores) == registry.built_in()
     assert all(sample["terrain"].any() for name in ("geopose3k", "lsar") for sample in stores[name])
-    assert all(f"{name}.zarr" in (demo_folder / "index.html").read_text() for name in stores)
+    assert all(f"<b>{name}</b>" in (demo_folder / "index.html").read_text() for name in stores)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
 def test_python_examples_run(page, data):
     for code in blocks(page, "python"):
         Path("example.py").write_text(code)

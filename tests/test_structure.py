@@ -15,6 +15,7 @@ ORDER = [
     "__main__ recipes",
     "cli",
     "corpus",
+    "viewing",
     "demo report exporting",
     "training evaluation masks",
     "passes",

@@ -1,5 +1,6 @@
 """What `prep check` keeps in a store: each sample's measures, and the suspects, for `prep show` and the next check."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -19,10 +20,13 @@ def reader_of(store: Store) -> Reader:
     return Reader(store.attributes, {name: store.types[name] for name in store.attributes.fields})
 
 
-def samples_of(store: Store) -> pa.Table:
+def _is_needed(name: str) -> bool:
+    return name in _LABELS or name in suspects.COLUMNS or name.endswith("_digest")
+
+
+def samples_of(store: Store, columns: Callable[[str], bool] = _is_needed) -> pa.Table:
     """The store's samples `in_sequence`, with what the manifest says of them, and the `key` of their measures."""
-    manifest = Manifest.in_store(store.folder, lambda n: n in _LABELS or n in suspects.COLUMNS or n.endswith("_digest"))
-    table = in_sequence(tables.with_status(manifest.table, "ok"))
+    table = in_sequence(tables.with_status(Manifest.in_store(store.folder, columns).table, "ok"))
     return table.append_column("key", measures.keys(reader_of(store), table))
 
 
@@ -68,12 +72,15 @@ class Kept:
             samples = samples.append_column(name, found[name])
         return samples
 
+    def suspects_among(self, store: Store, samples: pa.Table) -> list[Suspect]:
+        """The last check's suspects. If the store has changed since, they are found again by the measures that hold."""
+        if self.suspects is not None or not store.folder.exists(memo.SCORES):
+            return self.suspects or []
+        return suspects.among({"": self.beside(samples)}, [""] * is_metric(store))[""]
+
 
 def suspects_of(store: Store) -> list[Suspect]:
-    """Those of the last check. If the store has changed since, they are found again among the measures that hold."""
+    """The suspects of the last check, or none if there has been no check."""
     if not store.folder.exists(memo.SCORES):
         return []
-    kept = Kept.read(store, samples := samples_of(store))
-    if kept.suspects is not None:
-        return kept.suspects
-    return suspects.among({"": kept.beside(samples)}, [""] * is_metric(store))[""]
+    return Kept.read(store, samples := samples_of(store)).suspects_among(store, samples)

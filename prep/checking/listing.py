@@ -24,13 +24,18 @@ def _reads_back(id: str) -> bool:
     return False
 
 
+def can_list(ids: Iterable[str], samples: pa.Table) -> dict[str, bool]:
+    """Whether `prep exclude` would take each id, on a line of its own, for that sample and no other."""
+    scenes = set(samples.filter(pc.not_equal(samples["id"], samples["scene"]))["scene"].unique().to_pylist())
+    return {id: id not in scenes and _reads_back(id) for id in ids}
+
+
 def write(path: Path, ids: Iterable[str], samples: pa.Table, replaceable: str | None) -> tuple[str, str]:
     """Write the list, and give its digest and a line about it.
 
     An existing file must be empty, or equal, or have the digest `replaceable`. If that is None, any file is replaced.
     """
-    scenes = set(samples.filter(pc.not_equal(samples["id"], samples["scene"]))["scene"].unique().to_pylist())
-    fit = {id: id not in scenes and _reads_back(id) for id in ids}
+    fit = can_list(ids, samples)
     data = "".join(f"{id}\n" for id in fit if fit[id]).encode()
     digest = hashlib.sha256(data).hexdigest()
     if replaceable is not None and path.is_file() and path.stat().st_size:

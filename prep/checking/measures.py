@@ -16,10 +16,10 @@ from prep.checking.views import Surface, View
 from prep.fields import Array
 
 _VERSION = 1  # raise it whenever a measure changes, so that kept ones are made again
-_NUMBERS = ("contrast", "sharpness", "fit", "shifted_fit", "shift", "turned_fit", "low", "high")
+NUMBERS = ("contrast", "sharpness", "fit", "shifted_fit", "shift", "turned_fit", "low", "high")
 SCHEMA = pa.schema(
     {"id": pa.string(), "key": pa.uint64(), "fingerprint": pa.binary(copies.BITS // 8), "turn": pa.string()}
-    | dict.fromkeys(_NUMBERS, pa.float32())
+    | dict.fromkeys(NUMBERS, pa.float32())
 )
 BLANK = 8  # grey levels
 _FEW = 0.002  # of the pixels
@@ -75,7 +75,7 @@ def of(view: View, reader: Reader) -> dict[str, Any]:
         found |= _of_depth(view.surface, reader.depth.curve.far)
         if view.grey is not None and min(view.size) >= edges.SMALLEST:
             found |= _of_both(view.grey, view.surface)
-    return {"id": view.id} | {name: float(value) if name in _NUMBERS else value for name, value in found.items()}
+    return {"id": view.id} | {name: float(value) if name in NUMBERS else value for name, value in found.items()}
 
 
 def tabulated(rows: Iterable[dict[str, Any]]) -> pa.Table:

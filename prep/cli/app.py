@@ -56,6 +56,7 @@ app.command(epilog=examples("prep verify data/stores/*.zarr"))(checks.verify)
 _TABLE = "prep eval nyu sintel --predictions A=out/a --predictions B=out/b --protocol midas --kind B=disparity"
 app.command("eval", epilog=examples("prep eval nyu --predictions out/nyu --protocol bts", _TABLE))(evaluate.evaluate)
 app.command(epilog=examples("prep export nyu shards --as webdataset --fields rgb,depth"))(export.export)
+app.command(epilog=examples("prep view tum", "prep view old.zarr new.zarr --port 9000"))(show.view)
 app.command(epilog=examples("prep show data/stores/tum.zarr --html tum.html"))(show.show)
 app.command("list", epilog=examples("PREP_DATA=/scratch/depth prep list"))(overview.list_all)
 app.command(epilog=examples("prep demo /tmp/prep-demo"))(overview.demo)

@@ -66,7 +66,8 @@ def diff(
 
         markup.check_destination(html)
         both = [a, b] if b and not any(name.endswith(".json") or Path(name).is_file() for name in (a, b)) else []
-        pages.diff(html, difference, list(map(prep.open, both)))
+        sides = [units.path(a), units.path(b)] if b else [f"its manifest in git's {against or 'HEAD'}", units.path(a)]
+        pages.diff(html, difference, sides, list(map(prep.open, both)))
     text = changes.markdown(difference) if markdown else units.printable("\n".join(changes.lines(difference)))
     print(json.dumps(difference.to_json()) if as_json else text)
     raise typer.Exit(int(bool(difference)))

@@ -23,16 +23,14 @@ from prep.passes.verify import verdict_on
 from prep.report import pages
 from prep.store.reader import Store
 
-_MARK = "made-by-prep-demo"
-
 
 def _claim(folder: Path) -> None:
     """Mark the folder as the demo's, unless it holds other data, with which generated data must never mix."""
     used = any((folder / name).exists() for name in ("raw", "stores", "manifests", "index.html", FILE))
-    if used and not (folder / _MARK).exists():
+    if used and not (folder / locations.DEMO_MARK).exists():
         raise PrepError(f"{folder} holds data that `prep demo` did not make. Give it a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
+    (folder / locations.DEMO_MARK).touch()
 
 
 def _generate(raw: Path, report: Report) -> None:
@@ -79,3 +77,4 @@ def run_demo(folder: Path | None, quiet: bool = False, **cluster_options: Any) -
         yield f"The demo leaves the masks out, as {no_masks}"
     yield f"All {len(stores)} stores verify. They are in {units.path(folder / 'stores')}."
     yield f"See them: {(folder / 'index.html').as_uri()}"
+    yield f"Or browse every sample: prep view {units.path(folder / 'stores')}/*.zarr"

@@ -41,6 +41,10 @@ class Kind:
     """Whether every processor gives the same values, so that they count in the content digest."""
     is_list: ClassVar[bool] = False
     """Whether a batch pads it to one length."""
+    drawn_with: ClassVar[tuple[str, ...]] = ()
+    """The kinds of the other fields that its pictures need."""
+    shown_by: ClassVar[tuple[str, ...]] = ()
+    """The kinds whose pictures show the standard field of this kind too, so that a page needs no more of it."""
 
     def __init__(self, field: Field) -> None:
         self.field, self.name, self.title = field, field.name, field.name.replace("_", " ").capitalize()
@@ -104,12 +108,27 @@ class Kind:
             finite = np.logical_and.reduce(list(np.moveaxis(finite.reshape(*finite.shape[:2], -1), 2, 0)))
         return values, finite
 
+    @property
+    def picture_titles(self) -> list[str]:
+        """A title for each picture that `panels` can give."""
+        return [self.title] * self.field.per_pixel
+
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        """Its pictures."""
-        if self.field.shape == ("y", "x") and (known := values[np.isfinite(values)].astype(float)).size:
-            low, high = known.min(), known.max()
-            image = drawing.coloured((values - low) / ((high - low) or 1), drawing.UNKNOWN)
-            yield Panel(self.name, self.title, image, [f"{value:.3g}" for value in np.linspace(low, high, 5)])
+        """Its pictures. `values` have the size of the picture."""
+        if not self.field.per_pixel:
+            return
+        whole = canvas.whole[self.name]
+        planes = whole.reshape(*whole.shape[:2], -1)[..., :3].astype(np.float32)
+        known = planes[np.isfinite(planes)]
+        low, high = (float(known.min()), float(known.max())) if known.size else (0, 1)
+        shares = (resample.nearest(planes, resample.size_of(values)) - low) / ((high - low) or 1)
+        if planes.shape[2] == 1:
+            ticks = [f"{value:.3g}" for value in np.linspace(low, high, 5)]
+            yield Panel(self.name, self.title, drawing.coloured(shares[..., 0], drawing.UNKNOWN), ticks)
+            return
+        colours = np.pad(shares.clip(0, 1), ((0, 0), (0, 0), (0, 3 - planes.shape[2])))
+        note = f"The first channels as red, green and blue, from {low:.3g} to {high:.3g}."
+        yield Panel(self.name, self.title, drawing.eight_bit(colours), note=note)
 
 
 class Finite(Kind):

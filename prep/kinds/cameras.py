@@ -91,7 +91,7 @@ class RelativePose(Pose):
 class Fundamental(Finite):
     """The matrix that takes a pixel of a stereo pair's left view to its line in the right one."""
 
-    shapes, refuses = ((3, 3),), ("flip", "undistort")
+    shapes, refuses, drawn_with = ((3, 3),), ("flip", "undistort"), ("right_image", "matches")
 
     def resize(self, values: Array, old: Context, size: Size) -> Array:
         return epipolar.warped(values, *[stretch(old.size, size)] * 2).astype(values.dtype)
@@ -99,8 +99,12 @@ class Fundamental(Finite):
     def crop(self, values: Array, old: Context, window: Window) -> Array:
         return epipolar.warped(values, *[shift(window)] * 2).astype(values.dtype)
 
+    @property
+    def picture_titles(self) -> list[str]:
+        return ["Matches, left", "Their epipolar lines, right"]
+
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if canvas.photo is None or "right_image" not in canvas.by_kind:
+        if "right_image" not in canvas.by_kind:
             return
         left, right = canvas.photo.copy(), drawing.eight_bit(canvas.by_kind["right_image"]).copy()
         if (matches := canvas.by_kind.get("matches")) is None:
@@ -115,5 +119,5 @@ class Fundamental(Finite):
                 cv2.line(right, (0, round(-c / b)), (width, round(-(c + a * width) / b)), colour, 1, cv2.LINE_AA)
             for image, point in ((left, (x, y)), (right, (u, v))):
                 cv2.circle(image, (round(point[0]), round(point[1])), 4, colour, 2, cv2.LINE_AA)
-        yield Panel("matches", "Matches, left", left)
-        yield Panel(self.name, "Their epipolar lines, right", right)
+        yield Panel("matches", self.picture_titles[0], left, note=f"{len(some)} of {len(matches):,} are drawn.")
+        yield Panel(self.name, self.picture_titles[1], right)

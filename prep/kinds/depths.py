@@ -17,36 +17,55 @@ from prep.kinds.drawing import MARK, SKY, UNKNOWN, Canvas, Panel
 class DenseDepth(Kind):
     """A distance for each pixel, and NaN where there is none."""
 
-    shapes, dtypes = (("y", "x"),), "f"
+    shapes, dtypes, drawn_with = (("y", "x"),), "f", ("sky",)
 
     def check(self, values: Array) -> None:
         low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
         if low < 0 or np.isinf(high):
             raise Damaged(f"`{self.name}` is negative or infinite", f"{low:g} to {high:g}. Use NaN where it is unknown")
 
+    @property
+    def picture_titles(self) -> list[str]:
+        return [self.title, f"{self.title} over the photo"]
+
+    def _is_sparse(self, holes: Array, sky: Array) -> bool:
+        return np.count_nonzero(holes) > np.count_nonzero(~sky) / 2
+
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        ends, metric = canvas.ends.get(self.name) or drawing.span(values), self.name in canvas.metric
-        logarithm, (low, high) = np.log(np.maximum(values, ends[0])), np.log(ends)
-        sky = canvas.by_kind.get("sky", np.zeros(values.shape, bool))
-        shares, holes = (logarithm - low) / (high - low), np.isnan(values) & ~sky
+        whole, metric = canvas.whole[self.name], self.name in canvas.metric
+        sky = canvas.sky
+        ends, holes = canvas.ends.get(self.name) or drawing.span(whole), np.isnan(whole) & ~sky
+        low, high = np.log(ends).tolist()
+        shares = (np.log(np.maximum(values, ends[0])) - low) / (high - low)
         image = drawing.coloured(shares, UNKNOWN)
-        image[sky] = SKY
+        image[resample.nearest(sky, resample.size_of(values))] = SKY
         ticks = [units.distance(amount, metric) for amount in np.geomspace(*ends, 5)]
         key = [(colour, name) for colour, name, at in ((SKY, "sky", sky), (UNKNOWN, "no depth", holes)) if at.any()]
+        if (wild := (whole < ends[0]) | (whole > ends[1])).any():
+            extremes = dict.fromkeys(units.distance(each, metric) for each in (whole[wild].min(), whole[wild].max()))
+            key.append((MARK, f"{units.pixels(int(wild.sum()))} beyond the bar, at {' to '.join(extremes)}"))
+            image = drawing.highlighted(image, wild)
         relative = self.name in canvas.ends and not metric
         yield Panel(self.name, f"Relative {self.name}" if relative else self.title, image, ticks, key)
-        if (photo := canvas.photo) is None:
+        if "image" not in canvas.by_kind:
             return
-        if holes.mean() > 0.5:
-            image = cv2.addWeighted(drawing.coloured(shares, photo), 0.7, photo, 0.3, 0)
+        if self._is_sparse(holes, sky):
+            image = cv2.addWeighted(drawing.coloured(shares, canvas.photo), 0.7, canvas.photo, 0.3, 0)
             yield Panel(self.name, f"{self.title} points over the photo", image)
             return
-        # The second difference, since a floor seen at a low angle is steep and yet no edge.
-        surface, edges = drawing.grown(np.where(sky, high + 1, logarithm), 9), np.zeros(sky.shape, bool)
-        edges[1:-1] |= np.diff(surface, 2, axis=0) > 0.08
-        edges[:, 1:-1] |= np.diff(surface, 2, axis=1) > 0.08
-        image = np.where(edges[..., None], np.array(MARK, np.uint8), photo)
+        edges = drawing.pooled(_edges(np.where(sky, high + 1, np.log(np.maximum(whole, 1e-9)))), values.shape[:2])
+        image = np.where(edges[..., None], np.array(MARK, np.uint8), canvas.photo)
         yield Panel(self.name, f"{self.title} edges over the photo", image)
+
+
+def _edges(logarithm: Array) -> Array:
+    """The pixels on the near side of each step in depth."""
+    # A hole beside an edge is a sensor's shadow, so it takes the depth of the far side.
+    surface, edges = -drawing.grown(-logarithm.astype(np.float32), 11), np.zeros(logarithm.shape, bool)
+    # The second difference, since a floor seen at a low angle is steep and yet no edge.
+    edges[1:-1] |= np.diff(surface, 2, axis=0) > 0.08
+    edges[:, 1:-1] |= np.diff(surface, 2, axis=1) > 0.08
+    return np.asarray(edges & ~np.isnan(logarithm))
 
 
 class SparseDepth(DenseDepth):
@@ -54,6 +73,9 @@ class SparseDepth(DenseDepth):
 
     def resize(self, values: Array, old: Context, size: Size) -> Array:
         return resample.sparse(values, size)
+
+    def _is_sparse(self, holes: Array, sky: Array) -> bool:
+        return True
 
 
 class Disparity(Kind):
@@ -68,13 +90,11 @@ class Disparity(Kind):
 class Ordinal(Kind):
     """Regions in their order of distance: 0 nearest, 1 farthest, and NaN unlabelled."""
 
-    shapes, dtypes = (("y", "x"),), "f"
+    shapes, dtypes, shown_by = (("y", "x"),), "f", ("pairs",)
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        drawn_as_pairs = "pairs" in canvas.by_kind and canvas.by_kind.get(self.field.kind) is values
-        if (photo := canvas.photo) is not None and not drawn_as_pairs:
-            image = cv2.addWeighted(drawing.coloured(drawing.grown(values, 3), photo), 0.6, photo, 0.4, 0)
-            yield Panel(self.name, f"{self.title} labels", image, ["nearer", "farther"])
+        image = cv2.addWeighted(drawing.coloured(drawing.grown(values, 3), canvas.photo), 0.6, canvas.photo, 0.4, 0)
+        yield Panel(self.name, f"{self.title} labels", image, ["nearer", "farther"])
 
 
 class SparseOrdinal(Ordinal):

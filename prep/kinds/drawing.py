@@ -6,12 +6,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from prep.fields import Array
+from prep import fields
+from prep.fields import Array, Size
+from prep.geometry import resample
 
 type Colour = tuple[int, int, int]
 SKY, UNKNOWN, NEAR, FAR, MARK = (205, 222, 238), (24, 24, 24), (255, 120, 0), (0, 140, 255), (255, 0, 200)
 # Near is red and far is blue. The darkest ends are left out, as they would pass for holes.
 PALETTE = cv2.applyColorMap(np.linspace(240, 12, 256).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(256, 3)[:, ::-1]
+_FEW, _WILD = 0.002, 10  # A wild distance is this many times beyond all but that share of the others.
+_MOST_RINGS = 50
 
 
 class Panel(NamedTuple):
@@ -22,25 +26,57 @@ class Panel(NamedTuple):
     image: Array
     ticks: Sequence[str] = ()
     key: Sequence[tuple[Colour, str]] = ()
+    note: str = ""
 
 
 class Canvas(NamedTuple):
-    """The sample that is being drawn: its photo, and its standard fields by kind.
+    """The sample that is being drawn.
 
-    `ends` has the ends of the colour bar for each map of distances, and `metric` names those that are in metres.
+    `photo`, and the standard fields `by_kind`, have the size of the picture. `whole` has the fields by name at their
+    full `size`, and every figure comes from there. `ends` has the ends of the colour bar for the store's depth, and
+    `metric` names the maps that are in metres.
     """
 
-    photo: Array | None
-    by_kind: Mapping[str, Array]
-    ends: Mapping[str, tuple[float, float]]
-    metric: Sequence[str]
+    photo: Array
+    size: Size
+    by_kind: Mapping[str, Array] = {}
+    whole: Mapping[str, Array] = {}
+    ends: Mapping[str, tuple[float, float]] = {}
+    metric: Sequence[str] = ()
+
+    @property
+    def sky(self) -> Array:
+        """The mask of the sky at full size, which is all false if the sample has none."""
+        if "sky" in self.by_kind:
+            return self.whole[fields.SKY.name]
+        return np.zeros(self.size, bool)
 
 
 def span(*maps: Array) -> tuple[float, float]:
-    """The ends of a colour bar of distances. They are the extremes, so that one wild pixel shows in the labels."""
-    values = np.concatenate([np.ravel(each) for each in maps])
-    values = values[(values > 0) & (values < np.inf)]
-    return (float(values.min()), float(max(values.max(), values.min() * 1.01))) if values.size else (1.0, 10.0)
+    """The ends of a colour bar of distances: their extremes, but for wild ones that would leave the rest one colour."""
+    lows, highs = [], []
+    for values in filter(len, (each[(each > 0) & (each < np.inf)] for each in maps)):
+        low, high = np.quantile(values[:: len(values) // 100_000 + 1], (_FEW, 1 - _FEW)).tolist()
+        lows.append(float(values.min(where=values >= low / _WILD, initial=np.inf)))
+        highs.append(float(values.max(where=values <= high * _WILD, initial=0)))
+    return (min(lows), max(*highs, min(lows) * 1.01)) if lows else (1.0, 10.0)
+
+
+def pooled(flags: Array, size: Size) -> Array:
+    """A mask at a smaller size, in which even a single true pixel stays true."""
+    return flags if flags.shape == size else np.asarray(resample.smooth(flags.astype(np.float32), size) > 0)
+
+
+def highlighted(image: Array, flags: Array) -> Array:
+    """The picture with the pixels of a full-size mask painted in. A few small spots are also ringed."""
+    flags = pooled(flags, resample.size_of(image))
+    image, radius = np.where(flags[..., None], np.array(MARK, np.uint8), image), max(8, max(flags.shape) // 70)
+    count, _, boxes, centres = cv2.connectedComponentsWithStats(flags.view(np.uint8))
+    if count <= _MOST_RINGS and flags.mean() < 0.01:
+        for x, y in centres[1:][boxes[1:, 2:4].max(axis=1) < radius].round().astype(int).tolist():
+            cv2.circle(image, (x, y), radius, (255, 255, 255), radius // 2, cv2.LINE_AA)
+            cv2.circle(image, (x, y), radius, MARK, radius // 4, cv2.LINE_AA)
+    return image
 
 
 def grown(values: Array, reach: int) -> Array:

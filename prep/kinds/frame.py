@@ -92,7 +92,8 @@ class Frame:
     def refusing(self, change: Change) -> list[str]:
         """The arrays that a change would leave untrue."""
         kinds = {name: self.kind(name) for name in sorted(self.arrays)}
-        return [n for n, k in kinds.items() if k.field.has_stray_axes or (change in k.refuses and n not in self.plain)]
+        plain = {name for name in self.plain if name in kinds and not kinds[name].field.kind}
+        return [n for n, k in kinds.items() if k.field.has_stray_axes or (change in k.refuses and n not in plain)]
 
     def refuse(self, names: list[str], transform: object) -> None:
         if names:

@@ -12,7 +12,7 @@ from prep.geometry import resample
 from prep.geometry.undistort import PinholeView
 from prep.kinds import drawing
 from prep.kinds.base import Context, Kind
-from prep.kinds.drawing import MARK, Canvas, Panel
+from prep.kinds.drawing import MARK, SKY, Canvas, Panel
 
 _LABEL_COLOURS = np.random.default_rng(0).integers(50, 256, (4096, 3), np.uint8)
 
@@ -49,11 +49,7 @@ class Image(Layer):
 class RightImage(Image):
     """The right view of a stereo pair, which a mirror would put on the left."""
 
-    refuses = ("flip", "undistort")
-
-    def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if "fundamental" not in canvas.by_kind:  # which draws this view with its epipolar lines
-            yield from super().panels(values, canvas)
+    refuses, shown_by = ("flip", "undistort"), ("fundamental",)
 
 
 class ImageFile(Kind):
@@ -83,21 +79,23 @@ class ImageFile(Kind):
 class Mask(Kind):
     """True or false for each pixel."""
 
-    shapes, dtypes = (("y", "x"),), "b"
+    shapes, dtypes, drawn_with = (("y", "x"),), "b", ("sky",)
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if (photo := canvas.photo) is not None:
-            tinted = cv2.addWeighted(photo, 0.45, np.full_like(photo, MARK), 0.55, 0)
-            image = np.where(values[..., None], photo, tinted)
-            yield Panel(self.name, f"{self.title} mask", image, key=[(MARK, "outside the mask")])
+        photo, whole = canvas.photo, canvas.whole[self.name]
+        tinted = cv2.addWeighted(photo, 0.45, np.full_like(photo, MARK), 0.55, 0)
+        image, key, sky = np.where(values[..., None], photo, tinted), [(MARK, "outside the mask")], canvas.sky & ~whole
+        if sky.any():
+            image[resample.nearest(sky, resample.size_of(values))] = SKY
+            key.append((SKY, "sky"))
+        note = f"The mask covers {whole.mean():.1%} of the frame."
+        yield Panel(self.name, f"{self.title} mask", image, key=key, note=note)
 
 
 class Sky(Mask):
-    """The mask of the sky, which is drawn as a part of depth. A copy is drawn as any mask is."""
+    """The mask of the sky."""
 
-    def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if canvas.by_kind.get("sky") is not values:
-            yield from super().panels(values, canvas)
+    shown_by = ("depth", "sparse_depth")
 
 
 class Label(Kind):
@@ -127,12 +125,14 @@ class Flow(Kind):
         return values
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        x, y = (np.nan_to_num(values[..., axis]) for axis in (0, 1))
-        length, angle = cv2.cartToPolar(x, y, angleInDegrees=True)
-        longest = max(float(np.percentile(length, 99)), 1e-3)
+        whole = canvas.whole[self.name].astype(np.float32)
+        longest = max(float(np.percentile(np.hypot(*np.nan_to_num(whole, posinf=0, neginf=0).T), 99)), 1e-3)
+        values = resample.nearest(whole, resample.size_of(values))
+        length, angle = cv2.cartToPolar(*(np.nan_to_num(values[..., axis]) for axis in (0, 1)), angleInDegrees=True)
         wheel = np.dstack([angle, (length / longest).clip(0, 1), np.isfinite(values).all(axis=2)]).astype(np.float32)
         key = [((255, 0, 0), "right"), ((128, 255, 0), "down"), ((0, 255, 255), "left"), ((128, 0, 255), "up")]
-        yield Panel(self.name, self.title, (255 * cv2.cvtColor(wheel, cv2.COLOR_HSV2RGB)).astype(np.uint8), key=key)
+        image = (255 * cv2.cvtColor(wheel, cv2.COLOR_HSV2RGB)).astype(np.uint8)
+        yield Panel(self.name, self.title, image, key=key, note=f"Full colour is {longest:.3g} pixels or more.")
 
 
 class Normals(Kind):

@@ -11,6 +11,8 @@ from prep.kinds.base import Context, Finite, Kind
 from prep.kinds.cameras import shift, stretch
 from prep.kinds.drawing import FAR, NEAR, Canvas, Panel
 
+_MOST_DRAWN = 50
+
 
 def ends(pairs: Array) -> Array:
     """The y and x of both points of each pair."""
@@ -54,16 +56,19 @@ class PointPairs(Kind):
     def tensor(self, values: Array) -> tuple[Array, Array | None]:
         return super().tensor(values.astype(np.int64))
 
+    @property
+    def picture_titles(self) -> list[str]:
+        return [self.title]
+
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        if canvas.photo is None:
-            return
         image = canvas.photo.copy()
-        for ya, xa, yb, xb, sign in values[:50].tolist():
+        for ya, xa, yb, xb, sign in values[:_MOST_DRAWN].tolist():
             cv2.line(image, (xa, ya), (xb, yb), (255, 255, 255), 1, cv2.LINE_AA)
             for point, farther in (((xa, ya), sign > 0), ((xb, yb), sign < 0)):
                 for radius, colour in ((7, (255, 255, 255)), (5, FAR if farther else NEAR)):
                     cv2.circle(image, point, radius, colour, -1, cv2.LINE_AA)
-        yield Panel(self.name, "Point pairs", image, key=[(NEAR, "nearer"), (FAR, "farther")])
+        note = f"{_MOST_DRAWN} of {len(values):,} are drawn." * (len(values) > _MOST_DRAWN)
+        yield Panel(self.name, "Point pairs", image, key=[(NEAR, "nearer"), (FAR, "farther")], note=note)
 
 
 class Matches(Finite):

@@ -10,10 +10,8 @@ import pyarrow.compute as pc
 
 from prep.fields import DEPTH_MASK, Array, Sample
 from prep.geometry.curves import Curve
-from prep.schema.manifest import DepthStatistics, MaskStatistics
+from prep.schema.manifest import EDGES, DepthStatistics, MaskStatistics
 
-# Lower edges, in metres. The first bin and the last are open.
-EDGES = [0.0] + [float(f"{step}e{power}") for power in range(-1, 6) for step in (1, 1.5, 2, 3, 5, 7)]
 _STRIDE = 8
 
 

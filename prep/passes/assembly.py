@@ -17,7 +17,7 @@ from prep.manifest import statistics
 from prep.manifest.record import Manifest
 from prep.passes.receipts import by_shard, with_inputs
 from prep.schema.layout import Layout
-from prep.schema.manifest import Header
+from prep.schema.manifest import EDGES, Header
 from prep.schema.store import Attributes, BuildKey
 from prep.store import metadata
 from prep.store.receipt import Receipt
@@ -91,7 +91,7 @@ class Assembly:
 
         def part(row: dict[str, Any]) -> Array:
             folder = self._converted[row["row"] // layout.rows].folder
-            counts, held = np.zeros(len(statistics.EDGES), np.int64), shapes(row)
+            counts, held = np.zeros(len(EDGES), np.int64), shapes(row)
             readers = {name: ArrayReader(folder, layout.grids[name]) for name in ("depth", "sky") if name in held}
             with contextlib.suppress(DamagedStore):  # which may be why it is excluded
                 sample: Sample = {name: reader.whole(row["row"], held[name]) for name, reader in readers.items()}

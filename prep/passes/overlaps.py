@@ -12,11 +12,11 @@ from prep import registry, units
 from prep.errors import PrepError
 from prep.fields import Array, Field
 from prep.geometry.covisibility import Sketch, SketchedScene
-from prep.geometry.lens import Lens
 from prep.locations import Location
 from prep.passes.derive.contract import Pass
 from prep.passes.derive.run import derive
 from prep.passes.results import Result
+from prep.store import surfaces
 from prep.store.reader import Store
 
 MOST_PARTNERS = 64
@@ -38,17 +38,8 @@ def _content(store: Store) -> str:
 
 def _sketch(store: Store, position: int) -> Sketch | None:
     assert store.depth
-    mask, curve = store.attributes.depth_mask or "", store.depth.curve
-    sample = store.arrays(position, (*_NEEDED, "distortion", "sky", mask))
-    if not (camera := Lens.of(sample["intrinsics"], store.camera_model, sample.get("distortion"))):
-        raise PrepError(f"Overlaps cannot be found for the camera model {store.camera_model!r}, which is not known.")
-    some = np.s_[:: (step := -(-max(store.size(position)) // 640)), ::step]
-    stored, (low, high) = sample["depth"][some], curve.encode([curve.near, curve.far])
-    surface: Array = (stored > low) & (stored < high)
-    surface &= ~sample["sky"][some] if "sky" in sample else True
-    surface &= sample[mask][some] if mask in sample else True
-    camera = camera.with_intrinsics(np.diag([1 / step, 1 / step, 1]) @ camera.intrinsics)
-    return Sketch.of(np.where(surface, curve.decode(stored), np.nan), store.depth.kind == "ray", camera, sample["pose"])
+    distances, camera, _, sample = surfaces.of(store, position, "pose")
+    return Sketch.of(distances, store.depth.kind == "ray", camera, sample["pose"])
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Result:
             why = f"no {found.depth_mask} mask on {units.samples(waiting)}; add --gpu if you have one"
             lines.append(f"Next: prep masks {store}   ({why})")
         else:
-            lines.append(f"Next: prep show {store} --html {units.path(Path(self.store).stem + '.html')}")
+            lines.append(f"Next: prep view {store}")
         return units.printable("\n".join(lines))
 
 

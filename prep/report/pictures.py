@@ -1,45 +1,111 @@
 """A sample's fields as pictures."""
 
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from prep import fields, kinds
-from prep.fields import Sample
+from prep.errors import BadSample, DamagedStore
+from prep.fields import Array, Sample, Size
 from prep.geometry import resample
 from prep.kinds import Frame, drawing
 from prep.kinds.drawing import Canvas, Panel
 from prep.store.reader import Store
 
+type Ends = tuple[float, float]
 SIDE = 560
+PHOTO, DEPTH, SKY = fields.RGB.name, fields.DEPTH.name, fields.SKY.name
 
 
-def load(store: Store, id: str, names: Collection[str] | None = None) -> Sample:
-    """The sample, or the fields with these `names`, at the size of a picture."""
-    frame = Frame(store.arrays(id, names), store.types, store.size(id))
-    arrays = frame.resized(resample.fitted(frame.size, SIDE)).arrays
-    return {name: each.astype(np.float32) if each.dtype == np.float16 else each for name, each in arrays.items()}
+def in_order(store: Store, names: Collection[str]) -> list[str]:
+    """Fields in the order in which pages draw them."""
+    return sorted(names, key=lambda n: (n != PHOTO, n != DEPTH, kinds.NAMES.index(store.types[n].kind), n))
 
 
-def _distances(store: Store, sample: Sample) -> Sample:
-    """The sample's depth with its curve undone, less the sky."""
-    if not store.depth or "depth" not in sample:
-        return {}
-    return {"depth": np.where(sample.get("sky", False), np.nan, store.depth.curve.decode(sample["depth"]))}
+class Pictures:
+    """Draws one sample. It reads each field once, at full size, when a picture first needs it."""
+
+    def __init__(self, store: Store, id: str) -> None:
+        self.store, self.id = store, id
+        self.names = in_order(store, store.fields_of(id))
+        self._stored: Sample = {}
+
+    def stored(self, name: str) -> Array:
+        if name not in self._stored:
+            try:
+                self._stored |= self.store.arrays(self.id, [name])
+            except BadSample as error:
+                raise DamagedStore(f"Cannot decode {self.id} of {self.store.location}: {error}.") from None
+        return self._stored[name]
+
+    @cached_property
+    def size(self) -> Size:
+        grids = [name for name in self.names if self.store.types[name].per_pixel]
+        return resample.size_of(self.stored(grids[0])) if grids else (1, 1)
+
+    def has_curve(self, name: str) -> bool:
+        """Whether this field is the depth that the store's curve and unit describe."""
+        return name == DEPTH and name in self.names and self.store.depth is not None
+
+    @property
+    def is_metric(self) -> bool:
+        return bool(self.store.depth and self.store.depth.unit == "metres")
+
+    @cached_property
+    def distances(self) -> Array:
+        """The sample's depth with its curve undone. The sky is NaN."""
+        return self.store.distances({name: self.stored(name) for name in (DEPTH, SKY) if name in self.names})
+
+    @cached_property
+    def ends(self) -> Ends | None:
+        """The ends of the colour bar for its depth."""
+        return drawing.span(self.distances) if self.has_curve(DEPTH) else None
+
+    def _canvas(self, names: Collection[str], size: Size, ends: Ends | None) -> tuple[Sample, Canvas]:
+        types, whole = self.store.types, {n: self.distances if self.has_curve(n) else self.stored(n) for n in names}
+        whole = {name: each.astype(np.float32) if each.dtype == np.float16 else each for name, each in whole.items()}
+        small = Frame(whole, types, self.size).resized(size).arrays
+        photo = drawing.eight_bit(small[PHOTO]) if PHOTO in small else np.full((*size, 3), 128, np.uint8)
+        by_kind = {types[name].kind: values for name, values in small.items() if name in fields.STANDARD}
+        bars = {DEPTH: ends} if DEPTH in names and (ends := ends or self.ends) else {}
+        return small, Canvas(photo, self.size, by_kind, whole, bars, list(bars) * self.is_metric)
+
+    def photo(self, side: int = SIDE) -> Array:
+        """The photo as 8-bit RGB, or plain grey if the sample has none."""
+        return self._canvas({PHOTO}.intersection(self.names), resample.fitted(self.size, side), None)[1].photo
+
+    def panels(self, name: str, side: int = SIDE, ends: Ends | None = None) -> Iterator[Panel]:
+        """One field's pictures, whose longer side is at most `side`. `ends` replaces those of its depth's bar."""
+        kind = kinds.of(self.store.types[name])
+        if name not in self.names or not kind.picture_titles:
+            return
+        wanted = (*kind.drawn_with, kind.moves_with)
+        others = [n for n in self.names if n == PHOTO or (n in fields.STANDARD and self._kind(n) in wanted)]
+        small, canvas = self._canvas({name, *others}, resample.fitted(self.size, side), ends)
+        yield from [Panel(name, "Photo", canvas.photo)] if name == PHOTO else kind.panels(small[name], canvas)
+
+    def _kind(self, name: str) -> str:
+        return self.store.types[name].kind or "none"
+
+    def gallery(self, names: Collection[str] | None = None, ends: Ends | None = None) -> list[Panel]:
+        """The pictures of these fields, or else of all that the others' pictures do not show."""
+        if names is None:
+            held = set(map(self._kind, self.names))
+            shown = (n for n in fields.STANDARD if n in self.names and held & {*kinds.of(self.store.types[n]).shown_by})
+            names = {*self.names} - {*shown}
+        return [panel for name in self.names if name in names for panel in self.panels(name, SIDE, ends)]
+
+    def numbers(self, name: str) -> str:
+        """A small field's values as text, or else its shape."""
+        values = self.stored(name)
+        if values.size > 16:
+            return f"{name}: {' x '.join(map(str, values.shape))} values"
+        lead, digits = f"{name} = ", "{:.12g}" if values.itemsize > 4 else "{:.7g}"
+        return lead + np.array2string(values, 200, separator=", ", prefix=lead, formatter={"float_kind": digits.format})
 
 
-def span(*samples: tuple[Store, Sample]) -> tuple[float, float]:
+def common_ends(*samples: Pictures) -> Ends | None:
     """The ends of one colour bar for the depth of all these samples."""
-    return drawing.span(np.zeros(0), *(values for each in samples for values in _distances(*each).values()))
-
-
-def panels(store: Store, sample: Sample, ends: tuple[float, float]) -> Iterator[Panel]:
-    photo, distances = drawing.eight_bit(sample["rgb"]) if "rgb" in sample else None, _distances(store, sample)
-    if photo is not None:
-        yield Panel("rgb", "Photo", photo)
-    by_kind = {store.types[name].kind: values for name, values in sample.items() if name in fields.STANDARD}
-    metric = list(distances) if store.depth and store.depth.unit == "metres" else []
-    canvas = Canvas(photo, by_kind, dict.fromkeys(distances, ends), metric)
-    order = {name: (name not in distances, kinds.NAMES.index(store.types[name].kind), name) for name in sample}
-    for name in sorted(sample.keys() - {"rgb"}, key=order.__getitem__):
-        yield from kinds.of(store.types[name]).panels((sample | distances)[name], canvas)
+    found = [each.ends for each in samples if each.ends and not np.isnan(each.distances).all()]
+    return (min(low for low, _ in found), max(high for _, high in found)) if found else None

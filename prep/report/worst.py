@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from prep import kinds, units
+from prep import units
 from prep.evaluation import tables
 from prep.evaluation.metrics import METRICS
 from prep.evaluation.predictions import PredictionFiles
@@ -15,8 +15,10 @@ from prep.evaluation.scoring import Compared
 from prep.fields import Array, Size
 from prep.geometry import resample
 from prep.kinds import drawing
-from prep.kinds.drawing import UNKNOWN, Canvas, Panel
-from prep.report import markup, pictures
+from prep.kinds.drawing import UNKNOWN, Panel
+from prep.report import markup
+from prep.report.pages import Card, Row
+from prep.report.pictures import PHOTO, SIDE, Pictures
 
 _WORST = 12
 _RATIOS = ("half or less", "x0.71", "right", "x1.41", "twice or more")
@@ -39,13 +41,9 @@ def _distances(title: str, values: Array, ends: tuple[float, float], metric: boo
 def _panels(report: Report, id: str) -> Iterator[Panel]:
     scorer, store = report.scorer, report.scorer.store
     assert isinstance(report.model, PredictionFiles)
-    compared, sample = scorer.compare(id, report.model.load(id)), pictures.load(store, id, ("rgb", "pairs"))
-    size = resample.fitted(store.size(id), pictures.SIDE)
-    photo = drawing.eight_bit(sample["rgb"]) if "rgb" in sample else None
-    if photo is not None:
-        yield Panel("", "Photo", photo)
-    if "pairs" in sample:
-        yield from kinds.of(store.types["pairs"]).panels(sample["pairs"], Canvas(photo, sample, {}, ()))
+    compared, sample = scorer.compare(id, report.model.load(id)), Pictures(store, id)
+    size = resample.fitted(sample.size, SIDE)
+    yield from sample.gallery((PHOTO, "pairs"))
     if not (fit := compared.score.fit):
         values = resample.nearest(compared.guessed, size) * (-1 if scorer.is_disparity else 1)
         ranks = np.searchsorted(np.sort(values, axis=None), values) / values.size
@@ -57,20 +55,20 @@ def _panels(report: Report, id: str) -> Iterator[Panel]:
         guessed = _framed(compared, fit.depth(compared.guessed), size)
     yield _distances("Prediction" + ", aligned" * bool(scorer.protocol.align), guessed, ends, metric)
     ratios = _framed(compared, compared.as_map(np.log2(compared.predicted / compared.true)), size)
-    image = drawing.coloured((ratios + 1) / 2, UNKNOWN if photo is None else photo // 4)
+    image = drawing.coloured((ratios + 1) / 2, sample.photo() // 4)
     yield Panel("", "Error: prediction over truth", image, _RATIOS)
 
 
-def _card(report: Report, row: Mapping[str, Any]) -> str:
+def _card(report: Report, row: Mapping[str, Any]) -> Card:
     details = ", ".join(f"{METRICS[name].heading} {shown(name, row[name])}" for name in report.means if name in row)
-    return markup.card(row["id"], details, "", markup.gallery(_panels(report, row["id"])))
+    return Card(row["id"], details, rows=[Row("", list(_panels(report, row["id"])))])
 
 
 def write(path: Path, reports: tables.Reports) -> None:
-    sections = {"Scores": markup.text("pre", tables.write(reports, "text", None))}
+    sections = {}
     for (store, model), report in reports.items():
         metric = "rel" if "rel" in report.means else "whdr"
         rows = sorted(report.per_image(), key=lambda row: -row.get(metric, -1))[:_WORST]
-        lead = markup.text("p", f"The {len(rows)} worst of {report.images:,} by {METRICS[metric].heading}.", "details")
-        sections[f"{model} on {store}"] = lead + "".join(_card(report, row) for row in rows)
-    markup.write(path, "prep eval", sections)
+        lead = f"The {len(rows)} worst of {report.images:,} by {METRICS[metric].heading}."
+        sections[f"{model} on {store}"] = lead, [_card(report, row) for row in rows]
+    markup.write(path, "report/worst.html", scores=tables.write(reports, "text", None), sections=sections)

@@ -11,6 +11,8 @@ from prep.schema import migration
 from prep.schema.records import Origin, Record
 
 FORMAT = 2
+# The lower edges of the histogram's bins, in metres. The first bin and the last are open.
+EDGES = [0.0] + [float(f"{step}e{power}") for power in range(-1, 6) for step in (1, 1.5, 2, 3, 5, 7)]
 type Digest = Annotated[str, Meta(pattern="^([0-9a-f]{64})?$")]
 type Counts = dict[str, Annotated[int, Meta(ge=0)]]
 

@@ -1,13 +1,15 @@
 """`prep show`: what a store holds, in a few lines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prep import units
 from prep.schema import summary
-from prep.schema.manifest import Summary
+from prep.schema.manifest import DepthStatistics, Summary
 from prep.store import inventory, metadata
 from prep.store.folder import Folder
 
+type Median = Callable[[DepthStatistics], tuple[float, bool]]
+"""Gives the median of all depth pixels, and whether it is exact."""
 _CURVES = {
     "none": "d itself",
     "linear": "(d - near) / (far - near)",
@@ -16,7 +18,7 @@ _CURVES = {
 }
 
 
-def _depth(found: Summary) -> Iterator[str]:
+def _depth(found: Summary, median: Median) -> Iterator[str]:
     depth, measured = found.depth, found.depth_statistics
     if not depth or not measured:
         return
@@ -26,13 +28,14 @@ def _depth(found: Summary) -> Iterator[str]:
     yield f"Depth: d is {kind}, {'in metres' if metric else 'relative, in a unit of each scene'}"
     yield f"  stored as {_CURVES[depth.curve]}{bounds}"
     if measured.farthest is not None:
-        distances = measured.nearest, measured.farthest, measured.median
-        yield "  from {} to {}, median {}".format(*(units.distance(each or 0, metric) for each in distances))
+        value, is_exact = median(measured)
+        low, high, middle = (units.distance(each or 0, metric) for each in (measured.nearest, measured.farthest, value))
+        yield f"  from {low} to {high}, median {'' if is_exact else 'about '}{middle}"
     shares = measured.valid_share, measured.sky_share, measured.clipped_share
     yield "  pixels: {:.1%} valid, {:.1%} sky, {:.1%} clipped".format(*shares)
 
 
-def lines(location: str, folder: Folder) -> Iterator[str]:
+def lines(location: str, folder: Folder, median: Median) -> Iterator[str]:
     found, files, place = metadata.read_summary(folder), inventory.read(folder), units.path(location)
     yield f"{place}: {found.recipe.name}, {units.samples(found.samples)} ({summary.splits(found.splits)})"
     yield f"{units.size(sum(file.size for file in files.values()))} in {len(files):,} files, digest {found.digest[:12]}"
@@ -41,13 +44,9 @@ def lines(location: str, folder: Folder) -> Iterator[str]:
         yield "Options: " + ", ".join(f"{name} {units.value(value)}" for name, value in given.items())
     yield f"Splits: {found.splits_from}"
     yield from summary.fields(found)
-    yield from _depth(found)
+    yield from _depth(found, median)
     yield from summary.derived(found)
     if waiting := summary.unmasked(found):
         yield f"No {found.depth_mask} mask yet on {units.samples(waiting)}: run prep masks {place}"
     yield from summary.not_written(found)
     yield from summary.remarks(found)
-
-
-def text(location: str, folder: Folder) -> str:
-    return units.printable("\n".join(lines(location, folder)))

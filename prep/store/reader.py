@@ -15,14 +15,14 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
-from prep import kinds
+from prep import kinds, units
 from prep.errors import DamagedStore, PrepError
 from prep.fields import Array, Field, Sample, Size, Window, decoded_name
 from prep.geometry.curves import Depth
 from prep.locations import Location
 from prep.schema.layout import Grid
 from prep.schema.store import Attributes
-from prep.store import journal, metadata, overview, s3
+from prep.store import journal, median, metadata, overview, s3
 from prep.store.cache import ChunkCache
 from prep.store.folder import Folder, LocalFolder
 from prep.store.remote import RemoteReader
@@ -118,7 +118,13 @@ class Store:
 
     def _repr_html_(self) -> str:
         """What `prep show` prints, for notebooks."""
-        return f"<pre>{html.escape(overview.text(self.location, self.folder))}</pre>"
+        return f"<pre>{html.escape(self.describe())}</pre>"
+
+    def describe(self) -> str:
+        """The summary that `prep show` prints. It reads some of the depth maps, for their median."""
+        holders, names = self.positions(having=["depth"]), ("depth", "sky")
+        middle = partial(median.of_pixels, holders=holders, read=lambda at: self.distances(self.arrays(at, names)))
+        return units.printable("\n".join(overview.lines(self.location, self.folder, middle)))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -142,6 +148,11 @@ class Store:
     def fields(self) -> list[str]:
         """The names of the fields that at least one sample holds, sorted."""
         return sorted(set(map(decoded_name, self._shapes)))
+
+    def fields_of(self, key: str | SupportsIndex) -> list[str]:
+        """The names of the fields that one sample holds, sorted. It reads no pixels."""
+        position = self.position(key)
+        return sorted({decoded_name(name) for name, shapes in self._shapes.items() if shapes[position].any()})
 
     def positions(self, split: str | None = None, having: Collection[str] = ()) -> Array:
         """The positions of the samples in `split` (None for any) that hold every field in `having`."""
@@ -266,6 +277,15 @@ class Store:
         if self.depth.unit != "metres":
             warnings.warn(f"{self.location} has relative depth: each scene has its own unit, not metres.", stacklevel=2)
         return self.depth.curve.decode(depth)
+
+    def distances(self, sample: Sample) -> Array:
+        """A sample's `depth` with the recipe's curve undone, in the store's own unit, and NaN where it has `sky`."""
+        if not self.depth:
+            raise PrepError(f"{self.location} holds no depth.")
+        depth = self.depth.curve.decode(sample["depth"])
+        if "sky" in sample and self.types["sky"].kind == "sky":
+            depth[sample["sky"]] = np.nan
+        return depth
 
     def _check_replaced(self) -> None:
         if isinstance(self.folder, LocalFolder) and self.folder.replaced():

@@ -68,10 +68,11 @@ class Dataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise PrepError(f'`input` is "rgb" or "render", not {input!r}.')
         if isinstance(fields, str) or not fields:
             raise PrepError(f'`fields` is a list such as ["rgb", "depth"], not {fields!r}.')
-        if isinstance(having, str):
-            raise PrepError(f'`having` is a list such as ["intrinsics"], not {having!r}.')
-        if seed is not None and seed < 0:
-            raise PrepError(f"`seed` is a whole number from 0, not {seed}.")
+        for name, names in (("having", having), ("plain", plain)):
+            if isinstance(names, str):
+                raise PrepError(f"`{name}` is a list such as [{names!r}], not {names!r}.")
+        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+            raise PrepError(f"`seed` is a whole number from 0, not {seed!r}.")
         split = None if split == "all" else split
         self.transforms = pipeline.checked(transforms, uint8)
         self.fields, self.uint8, self.plain, self.seed = tuple(fields), uint8, tuple(plain), seed

@@ -1,17 +1,9 @@
-import functools
 import itertools
 
 import pytest
 
 import prep
-from benchmarks.planted.captures import CAPTURES
 from benchmarks.planted.stores import stored
-
-
-@pytest.fixture(scope="session")
-def capture(samples):
-    """`capture(name)` is a real sample set, read rightly."""
-    return functools.cache(lambda name: CAPTURES[name](samples))
 
 
 @pytest.fixture

@@ -16,7 +16,17 @@ METRES = Depth(Curve())
 
 
 def store_of(
-    build, samples, depth=METRES, *, recipe="given", terrain=(), info=None, tile=(16, 16), types=(), **options
+    build,
+    samples,
+    depth=METRES,
+    *,
+    recipe="given",
+    terrain=(),
+    info=None,
+    tile=(16, 16),
+    largest=(512, 1280),
+    types=(),
+    **options,
 ):
     """`samples` maps ids to arrays, with depth as distance. A sample is in `test` unless it has a "split".
 
@@ -36,7 +46,7 @@ def store_of(
         name, needs, scale = recipe, ("arrays",), depth.curve if depth else Curve()
 
         def describe(self, raw):
-            return Dataset(stored, depth, tile, (512, 1280), info=info or {})
+            return Dataset(stored, depth, tile, largest, info=info or {})
 
         def scan(self, raw):
             files = raw.find("", r"(\d+)\.npz")

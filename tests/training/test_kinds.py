@@ -15,7 +15,7 @@ from prep.geometry import cameras
 from prep.geometry.curves import Depth
 from prep.recipe import Dataset as Description
 from prep.recipe import Item, Recipe
-from prep.report import pictures
+from prep.report.pictures import Pictures
 from prep.training import Crop, Dataset, Flip, Resize, collate
 from tests.evaluation.support import store_of
 
@@ -48,8 +48,7 @@ def test_a_copy_of_a_standard_field_behaves_like_it(build, max_side):
         assert torch.equal(tensors[f"{name}_next"], tensors[name])
     assert torch.equal(tensors["depth_next_valid"], tensors["valid"])
     assert tensors["points"].tolist() == [[-1, 2, 3], [0, 0, 0]] and tensors["points_valid"].tolist() == [True, False]
-    sample = pictures.load(store, "a")
-    drawn = {panel.field for panel in pictures.panels(store, sample, pictures.span((store, sample)))}
+    drawn = {panel.field for panel in Pictures(store, "a").gallery()}
     assert drawn == {name for name in both if store.types[name].per_pixel or "pairs" in name}
 
 
@@ -99,6 +98,15 @@ def test_a_map_of_ranks_is_tied_to_the_pairs_only_if_it_has_no_other_points(buil
     assert (tensors["ordinal_valid"].sum(), tensors["dense_valid"].sum()) == (2, 16)
 
 
+def test_plain_does_not_override_a_kind(build):
+    store = store_of(build, {"a": dict.fromkeys(("rgb", "rgb_right"), SAMPLE["rgb"])}, None)
+    with pytest.raises(prep.PrepError, match="Flip cannot keep `rgb_right` true"):
+        Dataset(store, "test", ["rgb", "rgb_right"], transforms=[Flip(1)], plain=["rgb_right"])[0]
+    for mistake, message in (({"plain": "rgb"}, "`plain` is a list"), ({"seed": 1.5}, "`seed` is a whole number")):
+        with pytest.raises(prep.PrepError, match=message):
+            Dataset(store, "test", ["rgb"], **mistake)
+
+
 def test_odd_types_and_names(build):
     types = [
         fields.RGB.but(name="hot", dtype="float16"),
@@ -113,8 +121,7 @@ def test_odd_types_and_names(build):
     assert tensors["hot"].shape == (3, 6, 8) and (tensors["time"], tensors["time_valid"]) == (0, False)
     with pytest.raises(prep.PrepError, match="`valid` is the key of `depth`'s mask"):
         Dataset(store, "test", ["depth", "valid"])
-    small = pictures.load(store, "a")
-    panels = {panel.title: panel for panel in pictures.panels(store, small, pictures.span((store, small)))}
+    panels = {panel.title: panel for panel in Pictures(store, "a").gallery()}
     assert "Valid mask" in panels and "sky" not in [name for _, name in panels["Depth"].key]
 
 

@@ -16,6 +16,7 @@ from prep.manifest import statistics
 from prep.passes.convert.isolated import Isolated
 from prep.passes.convert.sample import Converter, Outcome
 from prep.recipe import Item
+from prep.schema.manifest import EDGES
 from prep.schema.store import ReceiptNotes
 from prep.store.fence import Fenced
 from prep.store.receipt import Receipt, SampleWriter
@@ -56,7 +57,7 @@ class ConvertShard:
         self, job: ConvertJob, folder: Fenced, convert: Callable[[Item], Outcome], report: Report
     ) -> Timings | Behind[Timings]:
         rows: list[dict[str, Any]] = []
-        histogram, counts = np.zeros(len(statistics.EDGES), np.int64), Counter[str]()
+        histogram, counts = np.zeros(len(EDGES), np.int64), Counter[str]()
         reading = converting = 0.0
         start = checked = time.perf_counter()
         with ExitStack() as stack:

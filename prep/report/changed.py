@@ -1,0 +1,68 @@
+"""The pixels in which one sample differs between two stores."""
+
+import numpy as np
+
+from prep import units
+from prep.fields import Array
+from prep.geometry.curves import Curve
+from prep.kinds import drawing
+from prep.kinds.drawing import MARK, Panel
+from prep.report.pictures import PHOTO, SIDE, Pictures
+
+
+def _unequal(a: Array, b: Array) -> Array:
+    flags = (a != b) & ((a == a) | (b == b))
+    return np.asarray(flags.reshape(*flags.shape[:2], -1).any(axis=2))
+
+
+def _curve(sample: Pictures, name: str) -> Curve:
+    return sample.store.depth.curve if sample.store.depth and sample.has_curve(name) else Curve()
+
+
+def _between(stored: Array, curve: Curve) -> list[Array]:
+    """The distances of the two floats on either side of each stored one."""
+    ends = (0, np.inf if curve.name == "none" else 1)
+    return [curve.decode(np.nextafter(stored, stored.dtype.type(end))) for end in ends]
+
+
+def _apart(a: Array, first: Curve, b: Array, second: Curve) -> Array:
+    """Where two maps on different curves stand for other distances, by more than their rounding can explain."""
+    (low, high), (least, most) = _between(a, first), _between(b, second)
+    return np.asarray((low > most * (1 + 1e-6)) | (least > high * (1 + 1e-6)) | (np.isnan(a) != np.isnan(b)))
+
+
+def differing(before: Pictures, after: Pictures, name: str) -> Array | None:
+    """The pixels of a field that differ, or None if they cannot be paired. Depth is compared as distance."""
+    if not all(name in each.names and each.store.types[name].per_pixel for each in (before, after)):
+        return None
+    a, b, first, second = before.stored(name), after.stored(name), _curve(before, name), _curve(after, name)
+    if a.shape != b.shape:
+        return None
+    return _unequal(a, b) if first == second else _apart(a, first, b, second)
+
+
+def _largest(before: Pictures, after: Pictures, name: str, flags: Array) -> str:
+    """A sentence on the pixel whose depth has moved most, or else on the first that differs."""
+    (rows, columns), at, values = np.nonzero(flags), 0, ""
+    if before.has_curve(name) and after.has_curve(name):
+        pair = [_curve(each, name).decode(each.stored(name)[flags]) for each in (before, after)]
+        at = int(np.nan_to_num(np.abs(pair[0] - pair[1])).argmax())
+        was, now = (
+            f"{each[at]:.7g}{' m' * sample.is_metric}" if each[at] == each[at] else "no depth"
+            for each, sample in zip(pair, (before, after), strict=True)
+        )
+        values = f", from {was} to {now}"
+    return f"The {'largest change' if values else 'first'} is at x {columns[at]}, y {rows[at]}{values}."
+
+
+def panel(before: Pictures, after: Pictures, name: str, side: int = SIDE) -> Panel | None:
+    """A picture of where a field differs, which two pictures side by side may not show."""
+    if (flags := differing(before, after, name)) is None:
+        return None
+    dimmed, count = after.photo(side) // 2, int(flags.sum())
+    what = "photo" if name == PHOTO else name
+    if not count:
+        return Panel(name, f"Where {what} differs", dimmed, note="Nowhere.")
+    key = [(MARK, f"{units.pixels(count)} of {flags.size:,}")]
+    note = _largest(before, after, name, flags)
+    return Panel(name, f"Where {what} differs", drawing.highlighted(dimmed, flags), key=key, note=note)

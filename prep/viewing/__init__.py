@@ -1,0 +1,1 @@
+"""`prep view`: a local web server for looking at stores."""
