@@ -66,7 +66,9 @@ def visits(folder: Path, full: list[str]) -> Iterator[tuple[str, str]]:
                 url = server.stdout.readline().decode().strip()
                 found.setdefault("`prep view`, until it prints its link", []).append(time.perf_counter() - start)
                 ids = (f"{scene}/{random.integers(_FRAMES - 1)}" for scene in itertools.cycle(full))
-                steps = [("The first screen", partial(page.goto, url, wait_until="commit"))]
+                steps: list[tuple[str, Callable[[], object]]] = [
+                    ("The first screen", partial(page.goto, url, wait_until="commit"))
+                ]
                 for path, name in [
                     (f"grid?sort=valid_share&search={full[1]}", "The grid, searched and sorted"),
                     *((f"sample?id={id}", "A sample, by its URL") for id in itertools.islice(ids, _VISITS)),

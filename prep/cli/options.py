@@ -37,6 +37,20 @@ def collect_less() -> None:
     atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # torch would report them as leaks
 
 
+def keep_pandas_out() -> None:
+    """Have Arrow look for pandas now, and in vain. Where pandas is installed, importing it is a fifth of a short run.
+
+    Arrow then takes a pandas series for a plain list.
+    """
+    import pyarrow as pa
+
+    places, sys.path[:] = sys.path[:], []
+    try:
+        pa.array([0])
+    finally:
+        sys.path[:] = places
+
+
 def _cluster(
     workers: Annotated[
         int | None,

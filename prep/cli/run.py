@@ -1,7 +1,6 @@
 """`prep run RECIPE`: one subcommand for each recipe, made from the recipe's fields."""
 
 import inspect
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -47,20 +46,6 @@ def _common(
     """The options of every recipe, as a signature for Typer."""
 
 
-def _keep_pandas_out() -> None:
-    """Have Arrow look for pandas now, and in vain. Where pandas is installed, importing it is a fifth of a short run.
-
-    Arrow then takes a pandas series for a plain list.
-    """
-    import pyarrow as pa
-
-    places, sys.path[:] = sys.path[:], []
-    try:
-        pa.array([0])
-    finally:
-        sys.path[:] = places
-
-
 def _command(name: str) -> Any:
     from prep import registry
 
@@ -69,7 +54,7 @@ def _command(name: str) -> Any:
     def run(**values: Any) -> None:
         if recipe.is_built_in():  # so that no code of the user's runs in this process
             options.collect_less()
-            _keep_pandas_out()
+            options.keep_pandas_out()
         print(prep.run(recipe, **values))
 
     run.__signature__ = inspect.signature(_common)  # type: ignore[attr-defined]

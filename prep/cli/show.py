@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import prep
+from prep.cli import options
 
 Stores = Annotated[list[str], typer.Argument(metavar="STORE...", help="Stores, or recipes for their default stores.")]
 
@@ -52,6 +53,7 @@ def view(
     Search and sort all samples, zoom to single pixels, turn point clouds, compare two stores, and mark samples for
     `prep exclude`. It listens on 127.0.0.1 only, and runs until Ctrl-C.
     """
+    options.keep_pandas_out()
     with prep.view(*stores, port=port, marks=marks) as viewer:
         print(viewer.url, flush=True)
         tunnel = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} {socket.gethostname()}"

@@ -76,13 +76,15 @@ class Curve:
 
     def decode(self, target: npt.ArrayLike) -> Array:
         """Turn stored values back into float32 distances."""
+        if self.name == "none":
+            return np.array(target, np.float32)
         z = np.asarray(target, np.float64)
         span = self.far - self.near
         if self.name == "zbuffer":
             z = self.far * self.near / (self.near + (1 - z) * span)
         elif self.name == "log":
             z = np.expm1(z * math.log1p(span)) + self.near
-        elif self.name == "linear":
+        else:
             z = z * span + self.near
         return np.asarray(z, np.float32)
 

@@ -29,7 +29,7 @@ class DenseDepth(Kind):
         return [self.title, f"{self.title} over the photo"]
 
     def _is_sparse(self, holes: Array, sky: Array) -> bool:
-        return np.count_nonzero(holes) > np.count_nonzero(~sky) / 2
+        return bool(np.count_nonzero(holes) > np.count_nonzero(~sky) / 2)
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
         whole, metric = canvas.whole[self.name], self.name in canvas.metric

@@ -52,14 +52,21 @@ class Canvas(NamedTuple):
         return np.zeros(self.size, bool)
 
 
-def span(*maps: Array) -> tuple[float, float]:
+def span(values: Array) -> tuple[float, float]:
     """The ends of a colour bar of distances: their extremes, but for wild ones that would leave the rest one colour."""
-    lows, highs = [], []
-    for values in filter(len, (each[(each > 0) & (each < np.inf)] for each in maps)):
-        low, high = np.quantile(values[:: len(values) // 100_000 + 1], (_FEW, 1 - _FEW)).tolist()
-        lows.append(float(values.min(where=values >= low / _WILD, initial=np.inf)))
-        highs.append(float(values.max(where=values <= high * _WILD, initial=0)))
-    return (min(lows), max(*highs, min(lows) * 1.01)) if lows else (1.0, 10.0)
+    least, most = (
+        float(np.fmin.reduce(values, axis=None, initial=np.inf)),
+        float(np.fmax.reduce(values, None, initial=0)),
+    )
+    some = values.ravel()[:: values.size // 300_000 * 2 + 1]
+    if not (some := some[(some > 0) & (some < np.inf)]).size:
+        some = values[(values > 0) & (values < np.inf)]
+    if not some.size:
+        return 1.0, 10.0
+    low, high = (np.quantile(some, (_FEW, 1 - _FEW)) * (1 / _WILD, _WILD)).tolist()
+    least = least if least >= low else float(values.min(where=values >= low, initial=np.inf))
+    most = most if most <= high else float(values.max(where=values <= high, initial=0))
+    return least, max(most, least * 1.01)
 
 
 def pooled(flags: Array, size: Size) -> Array:

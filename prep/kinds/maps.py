@@ -128,7 +128,8 @@ class Flow(Kind):
         whole = canvas.whole[self.name].astype(np.float32)
         longest = max(float(np.percentile(np.hypot(*np.nan_to_num(whole, posinf=0, neginf=0).T), 99)), 1e-3)
         values = resample.nearest(whole, resample.size_of(values))
-        length, angle = cv2.cartToPolar(*(np.nan_to_num(values[..., axis]) for axis in (0, 1)), angleInDegrees=True)
+        x, y = (np.nan_to_num(values[..., axis]) for axis in (0, 1))
+        length, angle = cv2.cartToPolar(x, y, angleInDegrees=True)
         wheel = np.dstack([angle, (length / longest).clip(0, 1), np.isfinite(values).all(axis=2)]).astype(np.float32)
         key = [((255, 0, 0), "right"), ((128, 255, 0), "down"), ((0, 255, 255), "left"), ((128, 0, 255), "up")]
         image = (255 * cv2.cvtColor(wheel, cv2.COLOR_HSV2RGB)).astype(np.uint8)

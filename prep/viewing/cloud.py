@@ -21,11 +21,15 @@ _CAMERA = 0x80  # added to `frame` in the points that outline a camera
 
 
 class Cloud(NamedTuple):
-    """The `points` of the frames with these `ids`, in the axes of the first one's camera. `depth` is its median z."""
+    """The `points` of the frames with these `ids`, in the axes of the first one's camera.
+
+    Most of them lie within `radius` of `centre`.
+    """
 
     points: Array
     ids: list[str]
-    depth: float
+    centre: list[float]
+    radius: float
 
 
 def _outline(rays: Array, length: float) -> Array:
@@ -75,4 +79,6 @@ def of(store: Store, id: str, neighbours: tuple[str, ...]) -> Cloud:
             points["frame"], points["frame"][len(colours) :] = len(ids), len(ids) + _CAMERA
             parts.append(points)
             ids.append(each)
-    return Cloud(np.concatenate(parts), ids, depth)
+    points = np.concatenate(parts)
+    centre = np.quantile(some := points["place"][::16], (0.1, 0.9), axis=0).mean(axis=0)
+    return Cloud(points, ids, centre.tolist(), float(np.quantile(np.linalg.norm(some - centre, axis=1), 0.9)))

@@ -6,7 +6,7 @@ from prep.checking import listing
 from prep.errors import NotFound, PrepError
 from prep.report import markup
 from prep.report.pictures import PHOTO, Pictures
-from prep.viewing import pages, pixels
+from prep.viewing import pixels, sample_page
 from prep.viewing.request import PREVIEW, THUMBNAIL, TILE, Request
 from prep.viewing.state import draw, layers
 
@@ -42,7 +42,7 @@ def picture(request: Request) -> Body:
         return _thumbnail(request, id, layer)
     size = request.stores.sample(store, id).size
     side = max(size) if request.get("row") else PREVIEW
-    image = request.stores.panel(store, other and other.store, id, layer, side).image
+    image = request.stores.panel(store, other.store if other else None, id, layer, side).image
     if image.shape[:2] != size:
         return "image/jpeg", markup.jpeg(image)
     if request.get("row"):
@@ -59,9 +59,7 @@ def pixel(request: Request) -> Body:
 
 
 def points(request: Request) -> Body:
-    table, id = request.table(), _id(request)
-    found = request.stores.cloud(table.store, id, pages.neighbours(table, id, request.number("cloud", 1)))
-    return "application/octet-stream", found.points.tobytes()
+    return "application/octet-stream", sample_page.cloud_of(request, request.table()).points.tobytes()
 
 
 def marks(request: Request) -> Body:

@@ -84,6 +84,9 @@ class SampleTable:
     def id_at(self, row: int) -> str:
         return str(self.table["id"][int(row)].as_py())
 
+    def labels_of(self, row: int) -> dict[str, Any]:
+        return dict(self.table.slice(row, 1).to_pylist()[0])
+
     def scene_of(self, row: int) -> range:
         """The rows of a sample's scene."""
         numbers = self._scenes.indices.to_numpy()

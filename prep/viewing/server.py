@@ -16,12 +16,12 @@ from tornado import httpserver, netutil, web
 from prep import locations, registry
 from prep.errors import DamagedStore, NotFound, PrepError
 from prep.locations import Location
-from prep.viewing import data, pages, peers
+from prep.viewing import data, pages, peers, sample_page
 from prep.viewing.request import Request
 from prep.viewing.state import Stores
 
 _PORT, _THREADS = 8790, 4
-_PAGES = {"": pages.home, "grid": pages.grid, "summary": pages.summary, "sample": pages.sample}
+_PAGES = {"": pages.home, "grid": pages.grid, "summary": pages.summary, "sample": sample_page.sample}
 _DATA = {each.__name__: each for each in (data.cover, data.picture, data.pixel, data.points, data.marks)}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "
@@ -121,9 +121,9 @@ class Viewer:
 
     async def _serve(self, stores: Stores, sockets: list[socket.socket]) -> None:
         with ThreadPoolExecutor(_THREADS) as threads:
-            settings = {"stores": stores, "threads": threads, "admitted": weakref.WeakSet[object]()}
-            settings["log_function"] = lambda handler: None
-            server = httpserver.HTTPServer(web.Application([("/(.*)", _Handler)], **settings), max_body_size=1024)
+            shared: dict[str, Any] = {"stores": stores, "threads": threads, "admitted": weakref.WeakSet[object]()}
+            application = web.Application([("/(.*)", _Handler)], log_function=lambda handler: None, **shared)
+            server = httpserver.HTTPServer(application, max_body_size=1024)
             server.add_sockets(sockets)
             await self._closing.wait()
             server.stop()

@@ -22,7 +22,7 @@ CHANGES = "changes"
 
 def layers(store: Store, compared: bool = False) -> dict[str, str]:
     """The titles of a store's pictures by name. `depth` is that field's first picture, and `depth.1` its second."""
-    found = {}
+    found = dict[str, str]()
     for name in in_order(store, store.fields):
         titles = ["Photo"] if name == PHOTO else kinds.of(store.types[name]).picture_titles
         found |= {f"{name}.{number}".removesuffix(".0"): title for number, title in enumerate(titles)}
@@ -73,12 +73,18 @@ class Stores:
         self.started = time.time()
         self.by_name = {name: Served(name, place, marks) for name, place in zip(names, places, strict=True)}
         # A sample may take hundreds of megabytes, so only those that one page shows are kept.
-        self.sample, self.panel, self.cloud = lru_cache(2)(Pictures), lru_cache(8)(self._panel), lru_cache(2)(cloud.of)
+        self.sample, self._panels, self.cloud = lru_cache(2)(Pictures), lru_cache(8)(self._draw), lru_cache(2)(cloud.of)
+        self._drawing = threading.Lock()
 
     def __getitem__(self, name: str) -> Served:
         if name not in self.by_name:
             raise NotFound(f"There is no store {name!r} here. This viewer has {', '.join(self.by_name)}.")
         return self.by_name[name]
 
-    def _panel(self, store: Store, other: Store | None, id: str, layer: str, side: int) -> Panel:
+    def panel(self, store: Store, other: Store | None, id: str, layer: str, side: int) -> Panel:
+        """A picture of a sample. The requests for its tiles come together, and wait for the first to draw it."""
+        with self._drawing:
+            return self._panels(store, other, id, layer, side)
+
+    def _draw(self, store: Store, other: Store | None, id: str, layer: str, side: int) -> Panel:
         return draw(self.sample(store, id), self.sample(other, id) if other and id in other else None, layer, side)

@@ -1,4 +1,4 @@
-// A point cloud that turns about the middle of the sample's depth. It is drawn here, so it needs no WebGL.
+// A point cloud that turns about its middle. It is drawn here, so it needs no WebGL.
 import { Stage, clamp, fetched, view } from "./view.js";
 
 // A point is x, y and z as float32, the photo's colour, and its frame's number, plus CAMERA if it outlines one.
@@ -36,25 +36,26 @@ export class CloudStage extends Stage {
 
   draw() {
     const context = this.resize(1);
-    const [{ width, height }, { depth, colours }, { places, bytes, blend }] = [this.canvas, this.facts, this];
+    const { width, height } = this.canvas;
+    const { centre, radius, colours } = this.facts;
+    const { places, bytes, blend } = this;
     const image = context.createImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer).fill(BACKGROUND);
     const nearest = new Float32Array(pixels.length).fill(Infinity);
     const [yaw, pitch] = [setting("yaw"), setting("pitch")].map((degrees) => (degrees * Math.PI) / 180);
     const [cosYaw, sinYaw, cosPitch, sinPitch] = [Math.cos(yaw), Math.sin(yaw), Math.cos(pitch), Math.sin(pitch)];
-    const away = 2.5 * depth;
-    const focal = 1.8 * height * setting("size");
-    const [middle, horizon] = [width / 2, height / 2];
+    const away = 4 * radius;
+    const focal = 2 * height * setting("size");
     const [right, down] = [setting("right"), setting("down")].map((share) => share * height * setting("size"));
     const side = clamp(Math.round(1.5 * Math.sqrt(setting("size"))), 1, 4);
     for (let at = 0; at < bytes.length; at += BYTES) {
-      const x = places[at / 4];
-      const y = places[at / 4 + 1];
-      const z = places[at / 4 + 2] - depth;
+      const x = places[at / 4] - centre[0];
+      const y = places[at / 4 + 1] - centre[1];
+      const z = places[at / 4 + 2] - centre[2];
       const forward = z * cosYaw - x * sinYaw;
       const distance = forward * cosPitch + y * sinPitch + away;
-      const column = Math.round(middle + right + (focal * (x * cosYaw + z * sinYaw)) / distance);
-      const row = Math.round(horizon + down + (focal * (y * cosPitch - forward * sinPitch)) / distance);
+      const column = Math.round(width / 2 + right + (focal * (x * cosYaw + z * sinYaw)) / distance);
+      const row = Math.round(height / 2 + down + (focal * (y * cosPitch - forward * sinPitch)) / distance);
       if (!(distance > 0 && column >= 0 && row >= 0 && column <= width - side && row <= height - side)) continue;
       const tint = colours[bytes[at + 15] % CAMERA];
       const share = bytes[at + 15] >= CAMERA ? 1 : blend;
