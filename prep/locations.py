@@ -12,7 +12,7 @@ from prep.errors import PrepError
 
 type Location = str | os.PathLike[str]
 DEMO_MARK = "made-by-prep-demo"
-"""A file in the folder of `prep demo`."""
+"""A file in the folder of `prep demo`, which lists the digests of its stores."""
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 # What fsspec's backends call the sign of a file's version. Hugging Face has `blob_id`, or `xet_hash` in a bucket.
 _CHANGE_TOKENS = ("ETag", "etag", "blob_id", "xet_hash", "mtime", "LastModified", "last_modified", "created")
@@ -40,9 +40,10 @@ def default_manifest(store: Location) -> Path:
     return Path("manifests", Path(absolute(store)).name.removesuffix(".zarr") + ".json")
 
 
-def is_generated(store: str) -> bool:
-    """Whether a store is one of those that `prep demo` makes."""
-    return not is_url(store) and (Path(real(store)).parent.parent / DEMO_MARK).exists()
+def is_generated(store: str, digest: str) -> bool:
+    """Whether a store with this content digest is one of those that `prep demo` has made."""
+    mark = Path(real(store)).parent.parent / DEMO_MARK
+    return not is_url(store) and mark.is_file() and digest in mark.read_text().split()
 
 
 def short_names(stores: Sequence[str]) -> list[str]:

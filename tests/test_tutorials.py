@@ -46,6 +46,8 @@ def follow(cli, capsys, scheduler, monkeypatch):
         return capsys.readouterr().out
 
     def follow(name):
+        Path("clone").mkdir()
+        os.chdir("clone")
         printed = ""
         for lead, language, code in re.findall(r"(.*?)^```(\w+)\n(.*?)^```", (DOCS / name).read_text(), re.S | re.M):
             if language == "sh":

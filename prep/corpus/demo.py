@@ -72,7 +72,9 @@ def run_demo(folder: Path | None, quiet: bool = False, **cluster_options: Any) -
         stores = [each.store for each in report.stores.values()]
         if not (verdict := verdict_on(stores, None, cluster, Progress.new(quiet=True))).ok:
             raise DamagedStore(verdict)
-    pages.show(folder / "index.html", list(map(Store, stores)))
+    opened = list(map(Store, stores))
+    (folder / locations.DEMO_MARK).write_text("".join(f"{store.attributes.digest}\n" for store in opened))
+    pages.show(folder / "index.html", opened)
     if no_masks:
         yield f"The demo leaves the masks out, as {no_masks}"
     yield f"All {len(stores)} stores verify. They are in {units.path(folder / 'stores')}."

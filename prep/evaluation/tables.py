@@ -18,7 +18,6 @@ type Reports = Mapping[tuple[str, str], Report]
 PER_IMAGE = ("store", "model", "id", "scene", "left_out", "pixels", *METRICS, "scale", "shift")
 _BRIEF = ("rel", "delta1", "whdr")
 _GROUPS = (("samples", "protocol"), ("truth",), ("left out", "crop"), ("predictions", "alignment", "depth cap"))
-_LEGEND = "Means over images, with 95% intervals from resampling scenes."
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     char: f"\\text{name}{{}}"
     for char, name in zip("\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True)
@@ -76,7 +75,8 @@ def _text(reports: Reports, metrics: Sequence[str] | None) -> str:
 
 def _legend(reports: Reports, mark: str) -> str:
     marked = any(report.departures for report in reports.values())
-    return _LEGEND + f" {mark} Not comparable with published figures: see below." * marked
+    intervals = ", with 95% intervals from resampling scenes" * any(report.intervals for report in reports.values())
+    return f"Means over images{intervals}." + f" {mark} Not comparable with published figures: see below." * marked
 
 
 def to_json(reports: Reports) -> dict[str, Any]:

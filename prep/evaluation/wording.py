@@ -93,7 +93,7 @@ def notes(scorer: Scorer, selection: ChosenSamples, scores: Sequence[Score], sce
         yield f"{len(constant):,} prediction(s) are constant, and so score as the truth's mean: {units.some(constant)}."
     if scorer.is_disparity and scorer.protocol.align == "median":
         yield "No shift is fitted. Disparity that has one, as from MiDaS or Depth Anything, needs --align scale-shift."
-    if excluded := store.attributes.excluded_samples:
+    if (excluded := store.attributes.excluded_samples) and store.absent(selection.split):
         yield f"`prep exclude` has taken {excluded:,} sample(s) out of the store, and they are not scored."
     if side := store.attributes.options.get("max_side"):
         yield f"The store was built with --max-side {side}, so its ground truth may be resampled."

@@ -118,17 +118,17 @@ class Kind:
         if not self.field.per_pixel:
             return
         whole = canvas.whole[self.name]
-        planes = whole.reshape(*whole.shape[:2], -1)[..., :3].astype(np.float32)
+        planes = whole.reshape(*whole.shape[:2], -1)[..., :3].astype(float)
         known = planes[np.isfinite(planes)]
         low, high = (float(known.min()), float(known.max())) if known.size else (0, 1)
         shares = (resample.nearest(planes, resample.size_of(values)) - low) / ((high - low) or 1)
         if planes.shape[2] == 1:
             ticks = [f"{value:.3g}" for value in np.linspace(low, high, 5)]
-            yield Panel(self.name, self.title, drawing.coloured(shares[..., 0], drawing.UNKNOWN), ticks)
+            yield Panel(self.title, drawing.coloured(shares[..., 0], drawing.UNKNOWN), ticks)
             return
         colours = np.pad(shares.clip(0, 1), ((0, 0), (0, 0), (0, 3 - planes.shape[2])))
         note = f"The first channels as red, green and blue, from {low:.3g} to {high:.3g}."
-        yield Panel(self.name, self.title, drawing.eight_bit(colours), note=note)
+        yield Panel(self.title, drawing.eight_bit(colours), note=note)
 
 
 class Finite(Kind):

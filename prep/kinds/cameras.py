@@ -108,7 +108,7 @@ class Fundamental(Finite):
             return
         left, right = canvas.photo.copy(), drawing.eight_bit(canvas.by_kind["right_image"]).copy()
         if (matches := canvas.by_kind.get("matches")) is None:
-            yield Panel(self.name, "Right photo", right)
+            yield Panel("Right photo", right)
             return
         width = left.shape[1]
         some = matches[np.argsort(matches[:, 1])][len(matches) // (2 * _LINES) :: max(1, len(matches) // _LINES)]
@@ -119,5 +119,5 @@ class Fundamental(Finite):
                 cv2.line(right, (0, round(-c / b)), (width, round(-(c + a * width) / b)), colour, 1, cv2.LINE_AA)
             for image, point in ((left, (x, y)), (right, (u, v))):
                 cv2.circle(image, (round(point[0]), round(point[1])), 4, colour, 2, cv2.LINE_AA)
-        yield Panel("matches", self.picture_titles[0], left, note=f"{len(some)} of {len(matches):,} are drawn.")
-        yield Panel(self.name, self.picture_titles[1], right)
+        yield Panel(self.picture_titles[0], left, note=f"{len(some)} of {len(matches):,} are drawn.")
+        yield Panel(self.picture_titles[1], right)

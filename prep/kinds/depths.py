@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from prep import units
 from prep.errors import Damaged
 from prep.fields import Array, Size, Window
 from prep.geometry import resample
@@ -32,30 +31,23 @@ class DenseDepth(Kind):
         return bool(np.count_nonzero(holes) > np.count_nonzero(~sky) / 2)
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        whole, metric = canvas.whole[self.name], self.name in canvas.metric
-        sky = canvas.sky
+        whole, metric, sky = canvas.whole[self.name], self.name in canvas.metric, canvas.sky
         ends, holes = canvas.ends.get(self.name) or drawing.span(whole), np.isnan(whole) & ~sky
-        low, high = np.log(ends).tolist()
-        shares = (np.log(np.maximum(values, ends[0])) - low) / (high - low)
-        image = drawing.coloured(shares, UNKNOWN)
-        image[resample.nearest(sky, resample.size_of(values))] = SKY
-        ticks = [units.distance(amount, metric) for amount in np.geomspace(*ends, 5)]
+        title = f"Relative {self.name}" if self.name in canvas.ends and not metric else self.title
+        panel = drawing.distances(title, values, whole, ends, metric)
+        panel.image[resample.nearest(sky, resample.size_of(values))] = SKY
         key = [(colour, name) for colour, name, at in ((SKY, "sky", sky), (UNKNOWN, "no depth", holes)) if at.any()]
-        if (wild := (whole < ends[0]) | (whole > ends[1])).any():
-            extremes = dict.fromkeys(units.distance(each, metric) for each in (whole[wild].min(), whole[wild].max()))
-            key.append((MARK, f"{units.pixels(int(wild.sum()))} beyond the bar, at {' to '.join(extremes)}"))
-            image = drawing.highlighted(image, wild)
-        relative = self.name in canvas.ends and not metric
-        yield Panel(self.name, f"Relative {self.name}" if relative else self.title, image, ticks, key)
+        yield panel._replace(key=[*key, *panel.key])
         if "image" not in canvas.by_kind:
             return
         if self._is_sparse(holes, sky):
-            image = cv2.addWeighted(drawing.coloured(shares, canvas.photo), 0.7, canvas.photo, 0.3, 0)
-            yield Panel(self.name, f"{self.title} points over the photo", image)
+            points = drawing.coloured(drawing.log_shares(values, ends), canvas.photo)
+            image = cv2.addWeighted(points, 0.7, canvas.photo, 0.3, 0)
+            yield Panel(f"{self.title} points over the photo", image, panel.ticks)
             return
-        edges = drawing.pooled(_edges(np.where(sky, high + 1, np.log(np.maximum(whole, 1e-9)))), values.shape[:2])
-        image = np.where(edges[..., None], np.array(MARK, np.uint8), canvas.photo)
-        yield Panel(self.name, f"{self.title} edges over the photo", image)
+        edges = _edges(np.log(np.where(sky, 3 * ends[1], np.maximum(whole, 1e-9))))
+        image = np.where(drawing.pooled(edges, values.shape[:2])[..., None], np.array(MARK, np.uint8), canvas.photo)
+        yield Panel(f"{self.title} edges over the photo", image)
 
 
 def _edges(logarithm: Array) -> Array:
@@ -94,7 +86,7 @@ class Ordinal(Kind):
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
         image = cv2.addWeighted(drawing.coloured(drawing.grown(values, 3), canvas.photo), 0.6, canvas.photo, 0.4, 0)
-        yield Panel(self.name, f"{self.title} labels", image, ["nearer", "farther"])
+        yield Panel(f"{self.title} labels", image, ["nearer", "farther"])
 
 
 class SparseOrdinal(Ordinal):

@@ -1,12 +1,13 @@
 """What the kinds draw with."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from prep import fields
+from prep import fields, units
 from prep.fields import Array, Size
 from prep.geometry import resample
 
@@ -14,14 +15,13 @@ type Colour = tuple[int, int, int]
 SKY, UNKNOWN, NEAR, FAR, MARK = (205, 222, 238), (24, 24, 24), (255, 120, 0), (0, 140, 255), (255, 0, 200)
 # Near is red and far is blue. The darkest ends are left out, as they would pass for holes.
 PALETTE = cv2.applyColorMap(np.linspace(240, 12, 256).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(256, 3)[:, ::-1]
-_FEW, _WILD = 0.002, 10  # A wild distance is this many times beyond all but that share of the others.
+_FEW, WILD = 0.002, 10  # A wild distance is this many times beyond all but that share of the others.
 _MOST_RINGS = 50
 
 
 class Panel(NamedTuple):
     """One picture of a field. `ticks` label a colour bar, at equal steps. `key` names flat colours."""
 
-    field: str
     title: str
     image: Array
     ticks: Sequence[str] = ()
@@ -47,9 +47,8 @@ class Canvas(NamedTuple):
     @property
     def sky(self) -> Array:
         """The mask of the sky at full size, which is all false if the sample has none."""
-        if "sky" in self.by_kind:
-            return self.whole[fields.SKY.name]
-        return np.zeros(self.size, bool)
+        sky = self.whole.get(fields.SKY.name)
+        return sky.astype(bool, copy=False) if sky is not None and sky.shape == self.size else np.zeros(self.size, bool)
 
 
 def span(values: Array) -> tuple[float, float]:
@@ -63,7 +62,7 @@ def span(values: Array) -> tuple[float, float]:
         some = values[(values > 0) & (values < np.inf)]
     if not some.size:
         return 1.0, 10.0
-    low, high = (np.quantile(some, (_FEW, 1 - _FEW)) * (1 / _WILD, _WILD)).tolist()
+    low, high = (np.quantile(some, (_FEW, 1 - _FEW)) * (1 / WILD, WILD)).tolist()
     least = least if least >= low else float(values.min(where=values >= low, initial=np.inf))
     most = most if most <= high else float(values.max(where=values <= high, initial=0))
     return least, max(most, least * 1.01)
@@ -97,6 +96,24 @@ def coloured(shares: Array, behind: Array | Colour) -> Array:
     return np.where(np.isnan(shares)[..., None], np.asarray(behind, np.uint8), colours)
 
 
+def log_shares(values: Array, ends: tuple[float, float]) -> Array:
+    """The places of distances along a colour bar, from 0 to 1."""
+    return np.asarray(np.log(np.maximum(values, ends[0]) / ends[0]) / math.log(ends[1] / ends[0]))
+
+
+def distances(
+    title: str, values: Array, whole: Array, ends: tuple[float, float], metric: bool, slack: float = 1
+) -> Panel:
+    """The picture of a map's `values`. Pixels of the `whole` map that are `slack` times beyond the bar are ringed."""
+    image, key = coloured(log_shares(values, ends), UNKNOWN), []
+    if (wild := (whole < ends[0] / slack) | (whole > ends[1] * slack)).any():
+        extremes = dict.fromkeys(units.distance(each, metric) for each in (whole[wild].min(), whole[wild].max()))
+        key.append((MARK, f"{units.pixels(int(wild.sum()))} far beyond the bar, at {' to '.join(extremes)}"))
+        image = highlighted(image, wild)
+    ticks = [units.distance(amount, metric) for amount in np.geomspace(*ends, 5)]
+    return Panel(title, image, ticks if (whole > 0).any() else (), key)
+
+
 def eight_bit(values: Array) -> Array:
     """An image of any precision as 8-bit RGB."""
     if values.dtype.kind == "f":
@@ -104,4 +121,7 @@ def eight_bit(values: Array) -> Array:
         values = 255 * (values / max(1, values.max())).clip(0, 1)
     elif values.itemsize > 1:
         values = values >> 8 * (values.itemsize - 1)
-    return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(values), (*values.shape[:2], 3)), np.uint8)
+    return np.ascontiguousarray(
+        np.broadcast_to(np.atleast_3d(values)[..., : 3 if values.shape[2:] > (2,) else 1], (*values.shape[:2], 3)),
+        np.uint8,
+    )

@@ -39,7 +39,7 @@ class Layer(Kind):
         return super().tensor(_shares(values))
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        yield Panel(self.name, self.title, drawing.eight_bit(values))
+        yield Panel(self.title, drawing.eight_bit(values))
 
 
 class Image(Layer):
@@ -89,7 +89,7 @@ class Mask(Kind):
             image[resample.nearest(sky, resample.size_of(values))] = SKY
             key.append((SKY, "sky"))
         note = f"The mask covers {whole.mean():.1%} of the frame."
-        yield Panel(self.name, f"{self.title} mask", image, key=key, note=note)
+        yield Panel(f"{self.title} mask", image, key=key, note=note)
 
 
 class Sky(Mask):
@@ -107,7 +107,7 @@ class Label(Kind):
         return values.astype(np.int64), values != 0
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        yield Panel(self.name, self.title, _LABEL_COLOURS[values.astype(np.int64) % 4096] * (values > 0)[..., None])
+        yield Panel(self.title, _LABEL_COLOURS[values.astype(np.int64) % 4096] * (values > 0)[..., None])
 
 
 class Flow(Kind):
@@ -133,7 +133,7 @@ class Flow(Kind):
         wheel = np.dstack([angle, (length / longest).clip(0, 1), np.isfinite(values).all(axis=2)]).astype(np.float32)
         key = [((255, 0, 0), "right"), ((128, 255, 0), "down"), ((0, 255, 255), "left"), ((128, 0, 255), "up")]
         image = (255 * cv2.cvtColor(wheel, cv2.COLOR_HSV2RGB)).astype(np.uint8)
-        yield Panel(self.name, self.title, image, key=key, note=f"Full colour is {longest:.3g} pixels or more.")
+        yield Panel(self.title, image, key=key, note=f"Full colour is {longest:.3g} pixels or more.")
 
 
 class Normals(Kind):
@@ -159,4 +159,4 @@ class Normals(Kind):
         return vectors, np.asarray(finite) & values.any(axis=2)
 
     def panels(self, values: Array, canvas: Canvas) -> Iterator[Panel]:
-        yield Panel(self.name, self.title, drawing.eight_bit((values + 1) / 2 if (values < 0).any() else values))
+        yield Panel(self.title, drawing.eight_bit((values + 1) / 2 if (values < 0).any() else values))

@@ -68,7 +68,7 @@ class PointPairs(Kind):
                 for radius, colour in ((7, (255, 255, 255)), (5, FAR if farther else NEAR)):
                     cv2.circle(image, point, radius, colour, -1, cv2.LINE_AA)
         note = f"{_MOST_DRAWN} of {len(values):,} are drawn." * (len(values) > _MOST_DRAWN)
-        yield Panel(self.name, "Point pairs", image, key=[(NEAR, "nearer"), (FAR, "farther")], note=note)
+        yield Panel("Point pairs", image, key=[(NEAR, "nearer"), (FAR, "farther")], note=note)
 
 
 class Matches(Finite):

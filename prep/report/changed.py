@@ -41,18 +41,26 @@ def differing(before: Pictures, after: Pictures, name: str) -> Array | None:
     return _unequal(a, b) if first == second else _apart(a, first, b, second)
 
 
-def _largest(before: Pictures, after: Pictures, name: str, flags: Array) -> str:
-    """A sentence on the pixel whose depth has moved most, or else on the first that differs."""
-    (rows, columns), at, values = np.nonzero(flags), 0, ""
-    if before.has_curve(name) and after.has_curve(name):
-        pair = [_curve(each, name).decode(each.stored(name)[flags]) for each in (before, after)]
-        at = int(np.nan_to_num(np.abs(pair[0] - pair[1])).argmax())
-        was, now = (
-            f"{each[at]:.7g}{' m' * sample.is_metric}" if each[at] == each[at] else "no depth"
-            for each, sample in zip(pair, (before, after), strict=True)
-        )
-        values = f", from {was} to {now}"
-    return f"The {'largest change' if values else 'first'} is at x {columns[at]}, y {rows[at]}{values}."
+def _details(before: Pictures, after: Pictures, name: str, flags: Array) -> str:
+    """Where the first changed pixel is. For depth, how many have gained or lost it, and which has moved most."""
+    rows, columns = np.nonzero(flags)
+    if not (before.has_curve(name) and after.has_curve(name)):
+        return f"The first is at x {columns[0]}, y {rows[0]}."
+    was, now = (_curve(each, name).decode(each.stored(name)[flags]) for each in (before, after))
+    counts = {"gained": int(np.isnan(was).sum()), "lost": int(np.isnan(now).sum())}
+    sentences = [f"{units.pixels(count)} {verb} depth." for verb, count in counts.items() if count]
+    if not np.isnan(moves := np.abs(now - was)).all():
+        at = int(np.nanargmax(moves))
+        ends = f"from {was[at]:.7g}{' m' * before.is_metric} to {now[at]:.7g}{' m' * after.is_metric}"
+        sentences.append(f"The largest {'other ' * bool(sentences)}change is at x {columns[at]}, y {rows[at]}, {ends}.")
+    return " ".join(sentences)
+
+
+def _other_meaning(*samples: Pictures) -> str:
+    """A sentence that says so, if the two stores' distances are of different kinds or units."""
+    meanings = (each.store.depth for each in samples if each.store.depth)
+    was, now = (f"{'z-depth' if each.kind == 'z' else 'ray distance'} ({each.unit})" for each in meanings)
+    return f" But Before holds {was}, and After holds {now}." * (was != now)
 
 
 def panel(before: Pictures, after: Pictures, name: str, side: int = SIDE) -> Panel | None:
@@ -61,8 +69,9 @@ def panel(before: Pictures, after: Pictures, name: str, side: int = SIDE) -> Pan
         return None
     dimmed, count = after.photo(side) // 2, int(flags.sum())
     what = "photo" if name == PHOTO else name
+    caveat = _other_meaning(before, after) if before.has_curve(name) and after.has_curve(name) else ""
     if not count:
-        return Panel(name, f"Where {what} differs", dimmed, note="Nowhere.")
+        return Panel(f"Where {what} differs", dimmed, note=f"The numbers are equal.{caveat}")
     key = [(MARK, f"{units.pixels(count)} of {flags.size:,}")]
-    note = _largest(before, after, name, flags)
-    return Panel(name, f"Where {what} differs", drawing.highlighted(dimmed, flags), key=key, note=note)
+    note = _details(before, after, name, flags) + caveat
+    return Panel(f"Where {what} differs", drawing.highlighted(dimmed, flags), key=key, note=note)

@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from prep.manifest.diff import Difference
 from prep.manifest.record import Manifest
 from prep.report import changed, histogram, markup, suspects
 from prep.report.pictures import DEPTH, PHOTO, Pictures, common_ends
-from prep.report.suspects import Remarks
 from prep.store.reader import Store
 from prep.store.tables import with_status
 
@@ -47,15 +45,16 @@ class Card:
 
 
 def _details(sample: Pictures) -> str:
-    return f"{sample.store.labels(sample.id)['split']}, {sample.size[1]} x {sample.size[0]}"
+    size = f", {sample.size[1]} x {sample.size[0]}" * any(sample.store.types[n].per_pixel for n in sample.names)
+    return f"{sample.store.labels(sample.id)['split']}{size}"
 
 
-def _card(store: Store, id: str, remarks: Remarks) -> Card:
+def _card(store: Store, id: str, warnings: list[str], notes: list[str]) -> Card:
     try:
         sample = Pictures(store, id)
-        return Card(id, _details(sample), *remarks, [Row("", sample.gallery())])
+        return Card(id, _details(sample), warnings, notes, [Row("", sample.gallery())])
     except DamagedStore as error:
-        return Card(id, warnings=[str(error)])
+        return Card(id, warnings=[*warnings, str(error)])
 
 
 def check_ids(store: Store, ids: Sequence[str]) -> None:
@@ -66,14 +65,21 @@ def check_ids(store: Store, ids: Sequence[str]) -> None:
 
 def _section(name: str, store: Store, ids: Sequence[str], brief: bool) -> dict[str, Any]:
     manifest = Manifest.in_store(store.folder, suspects.COLUMNS.__contains__)
-    shown = dict.fromkeys(ids, Remarks([], [])) or suspects.samples_to_show(
-        with_status(manifest.table, "ok"), kept.suspects_of(store), *((1, 1) if brief else (3, 6))
-    )
+    written, most = with_status(manifest.table, "ok"), (1, 1) if brief else (3, 6)
+    warned = suspects.warnings(written, kept.suspects_of(store))
+    shown = {id: list[str]() for id in ids} or suspects.samples_to_show(written, list(warned), *most)
     with ThreadPoolExecutor(_THREADS) as threads:
-        cards = list(threads.map(partial(_card, store), shown, shown.values()))
-    cover = next((card.rows[0].panels[:2] for card in reversed(cards) if card.rows), [])
-    found = {"name": name, "summary": manifest.summary, "facts": store.describe(), "cards": cards, "cover": cover}
-    return found | {"chart": histogram.chart(manifest.summary), "generated": locations.is_generated(store.location)}
+        cards = list(threads.map(lambda id: _card(store, id, warned.get(id, []), shown[id]), shown))
+    return {
+        "name": name,
+        "summary": manifest.summary,
+        "facts": store.describe(),
+        "chart": histogram.chart(manifest.summary),
+        "generated": locations.is_generated(store.location, store.attributes.digest),
+        "cards": cards,
+        "cover": next((card.rows[0].panels[:2] for card in reversed(cards) if card.rows), []),
+        "unshown_warnings": len(warned.keys() - shown.keys()),
+    }
 
 
 def show(path: Path, stores: Sequence[Store], ids: Sequence[str] = ()) -> None:
@@ -94,6 +100,8 @@ def _changed(stores: Sequence[Store], id: str, fields: list[str], causes: list[s
             card.rows.append(Row(f"{label}: {_details(sample)}", sample.gallery({PHOTO, *names}, ends), numbers))
         if panels := list(filter(None, (changed.panel(samples[0], samples[1], name) for name in names))):
             card.rows.append(Row("Where they differ", panels))
+        elif any(each.store.types[name].per_pixel for each in samples for name in each.names if name in names):
+            card.notes.append("Their pixels cannot be compared, since a field is missing or has another shape.")
     except DamagedStore as error:
         card.warnings.append(str(error))
     return card
@@ -108,6 +116,6 @@ def diff(path: Path, difference: Difference, sides: Sequence[str], stores: Seque
             some = group.ids[: _MOST_CHANGED // len(groups)].to_pylist()
             cards += (_changed(stores, id, group.fields, group.causes) for id in some)
         for label, store, ids in (("Removed", stores[0], difference.removed), ("Added", stores[1], difference.added)):
-            cards += (_card(store, id, Remarks([], [label])) for id in ids[:_MOST_ADDED].to_pylist())
+            cards += (_card(store, id, [], [label]) for id in ids[:_MOST_ADDED].to_pylist())
     context = {"lines": list(changes.lines(difference)), "count": len(difference.ids()), "has_pixels": bool(stores)}
     markup.write(path, "report/diff.html", sides=sides, cards=cards, **context)

@@ -77,24 +77,22 @@ class Pictures:
 
     def panels(self, name: str, side: int = SIDE, ends: Ends | None = None) -> Iterator[Panel]:
         """One field's pictures, whose longer side is at most `side`. `ends` replaces those of its depth's bar."""
-        kind = kinds.of(self.store.types[name])
-        if name not in self.names or not kind.picture_titles:
+        if name not in self.names or not (kind := kinds.of(self.store.types[name])).picture_titles:
             return
         wanted = (*kind.drawn_with, kind.moves_with)
-        others = [n for n in self.names if n == PHOTO or (n in fields.STANDARD and self._kind(n) in wanted)]
+        others = [n for n in self.names if n == PHOTO or (n in fields.STANDARD and fields.STANDARD[n].kind in wanted)]
         small, canvas = self._canvas({name, *others}, resample.fitted(self.size, side), ends)
-        yield from [Panel(name, "Photo", canvas.photo)] if name == PHOTO else kind.panels(small[name], canvas)
-
-    def _kind(self, name: str) -> str:
-        return self.store.types[name].kind or "none"
+        yield from [Panel("Photo", canvas.photo)] if name == PHOTO else kind.panels(small[name], canvas)
 
     def gallery(self, names: Collection[str] | None = None, ends: Ends | None = None) -> list[Panel]:
-        """The pictures of these fields, or else of all that the others' pictures do not show."""
+        """The pictures that show these fields. By default, that is all fields, each of them once."""
+        own = {name: kinds.of(self.store.types[name]) for name in self.names}
+        held = {kind.field.kind for name, kind in own.items() if names is None or name in names}
         if names is None:
-            held = set(map(self._kind, self.names))
-            shown = (n for n in fields.STANDARD if n in self.names and held & {*kinds.of(self.store.types[n]).shown_by})
-            names = {*self.names} - {*shown}
-        return [panel for name in self.names if name in names for panel in self.panels(name, SIDE, ends)]
+            chosen = [n for n in own if n not in fields.STANDARD or held.isdisjoint(own[n].shown_by)]
+        else:
+            chosen = [n for n in own if n in names or not held.isdisjoint(own[n].drawn_with)]
+        return [panel for name in chosen for panel in self.panels(name, SIDE, ends)]
 
     def numbers(self, name: str) -> str:
         """A small field's values as text, or else its shape."""

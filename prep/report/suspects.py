@@ -1,7 +1,6 @@
 """Which samples a page shows: the suspects, then the extremes, and then some from all over the store."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +13,6 @@ MASK_SHARE = f"{DEPTH_MASK.name}_share"
 _COUNTS = ("depth", "valid", "sky", "clipped", DEPTH_MASK.name)
 COLUMNS = ("id", "status", "sky_agreement", "pose_wrong", *(f"{name}_pixels" for name in _COUNTS))
 _MOSTLY = 0.9
-
-
-class Remarks(NamedTuple):
-    """Why a sample is shown. Only `warnings` say that something is wrong with it."""
-
-    warnings: list[str]
-    notes: list[str]
 
 
 def _values(table: pa.Table, name: str) -> Array:
@@ -38,30 +30,28 @@ def shares(table: pa.Table) -> dict[str, Array]:
     return found | {"clipped_share": clipped / known, MASK_SHARE: kept / known}
 
 
-def faults(table: pa.Table) -> dict[str, Array]:
-    """What the manifest alone shows to be wrong, with the rows that it is true of."""
-    return {
-        "No pixel has valid depth": _values(table, "valid_pixels") == 0,
-        "Nearly all of its depth is clipped": shares(table)["clipped_share"] >= _MOSTLY,
-        "Its mask is empty, as the photo does not bear out the depth's pose": _values(table, "pose_wrong") == 1,
-    }
-
-
-def warning(suspect: Suspect) -> str:
-    return f"Suspect, {suspect.kind} ({suspect.score:.2f}): {suspect.evidence}"
-
-
-def samples_to_show(written: pa.Table, checked: list[Suspect], each: int, ordinary: int) -> dict[str, Remarks]:
-    """Ids, with the reasons for showing each.
+def warnings(written: pa.Table, checked: list[Suspect]) -> dict[str, list[str]]:
+    """What is wrong with each sample that has a fault, with the likeliest suspects first.
 
     `written` is the manifest's table of the written samples, and `checked` has the suspects of `prep check`.
     """
-    cards = defaultdict[str, Remarks](lambda: Remarks([], []))
-    for suspect in checked[: 3 * each**2]:
-        cards[suspect.id].warnings.append(warning(suspect))
-    for fault, rows in faults(written).items():
-        for row in np.flatnonzero(rows)[:each].tolist():
-            cards[written["id"][row].as_py()].warnings.append(fault)
+    found = defaultdict[str, list[str]](list)
+    for each in checked:
+        found[each.id].append(f"Suspect, {each.kind} ({each.score:.2f}): {each.evidence}")
+    faults = {
+        "No pixel has valid depth": _values(written, "valid_pixels") == 0,
+        "Nearly all of its depth is clipped": shares(written)["clipped_share"] >= _MOSTLY,
+        "Its mask is empty, as the photo does not bear out the depth's pose": _values(written, "pose_wrong") == 1,
+    }
+    for fault, rows in faults.items():
+        for id in written["id"].filter(rows).to_pylist():
+            found[id].append(fault)
+    return dict(found)
+
+
+def samples_to_show(written: pa.Table, warned: list[str], each: int, ordinary: int) -> dict[str, list[str]]:
+    """Ids, with notes on them: some of the `warned`, `each` of every extreme, and some `ordinary` ones."""
+    cards = defaultdict[str, list[str]](list, {id: [] for id in warned[: 3 * each**2]})
     found = shares(written)
     rankings = (
         ("Among the fewest valid pixels: {:.1%} of those outside the sky", found["valid_share"], 1),
@@ -73,6 +63,6 @@ def samples_to_show(written: pa.Table, checked: list[Suspect], each: int, ordina
         order = np.argsort(sign * values, kind="stable")[: np.count_nonzero(values == values)]
         for row in order[:each].tolist():
             if abs(values[row] - values[order[len(order) // 2]]) >= 0.005 and row in order[: len(order) // 2]:
-                cards[written["id"][row].as_py()].notes.append(note.format(values[row]))
+                cards[written["id"][row].as_py()].append(note.format(values[row]))
     spread = np.linspace(0, len(written) - 1, min(ordinary, len(written))).astype(int)
     return dict(cards) | {id: cards[id] for id in written["id"].take(spread).to_pylist()}

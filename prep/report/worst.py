@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from prep import units
+from prep.errors import DamagedStore
 from prep.evaluation import tables
 from prep.evaluation.metrics import METRICS
 from prep.evaluation.predictions import PredictionFiles
@@ -15,7 +15,7 @@ from prep.evaluation.scoring import Compared
 from prep.fields import Array, Size
 from prep.geometry import resample
 from prep.kinds import drawing
-from prep.kinds.drawing import UNKNOWN, Panel
+from prep.kinds.drawing import UNKNOWN, WILD, Panel
 from prep.report import markup
 from prep.report.pages import Card, Row
 from prep.report.pictures import PHOTO, SIDE, Pictures
@@ -24,18 +24,18 @@ _WORST = 12
 _RATIOS = ("half or less", "x0.71", "right", "x1.41", "twice or more")
 
 
-def _framed(compared: Compared, values: Array, size: Size) -> Array:
-    """A map of the scored window, in its place in a picture of the whole frame."""
+def _whole(compared: Compared, values: Array) -> Array:
+    """A map of the scored window, in its place in the whole frame."""
     whole = np.full(compared.score.size, np.nan, np.float32)
     whole[compared.window] = values
-    small = resample.sparse(resample.nearest(whole, resample.fitted(compared.score.size, 3 * max(size))), size)
+    return whole
+
+
+def _reduced(compared: Compared, values: Array, size: Size) -> Array:
+    """A map of the scored window, in its place in a picture of the whole frame."""
+    between = resample.nearest(_whole(compared, values), resample.fitted(compared.score.size, 3 * max(size)))
+    small = resample.sparse(between, size)
     return drawing.grown(small, 2) if compared.valid.mean() < 0.5 else small
-
-
-def _distances(title: str, values: Array, ends: tuple[float, float], metric: bool) -> Panel:
-    shares = np.log(np.maximum(values, ends[0]) / ends[0]) / np.log(ends[1] / ends[0])
-    ticks = [units.distance(amount, metric) for amount in np.geomspace(*ends, 5)]
-    return Panel("", title, drawing.coloured(shares, UNKNOWN), ticks)
 
 
 def _panels(report: Report, id: str) -> Iterator[Panel]:
@@ -47,21 +47,29 @@ def _panels(report: Report, id: str) -> Iterator[Panel]:
     if not (fit := compared.score.fit):
         values = resample.nearest(compared.guessed, size) * (-1 if scorer.is_disparity else 1)
         ranks = np.searchsorted(np.sort(values, axis=None), values) / values.size
-        yield Panel("", "Predicted order", drawing.coloured(ranks, UNKNOWN), ("nearest", "farthest"))
+        yield Panel("Predicted order", drawing.coloured(ranks, UNKNOWN), ("nearest", "farthest"))
         return
-    ends, metric = drawing.span(compared.true), bool(store.depth and store.depth.unit == "metres")
-    yield _distances("Truth that is scored", _framed(compared, compared.as_map(compared.true), size), ends, metric)
     with np.errstate(all="ignore"):  # where nothing is scored, a prediction may be anything
-        guessed = _framed(compared, fit.depth(compared.guessed), size)
-    yield _distances("Prediction" + ", aligned" * bool(scorer.protocol.align), guessed, ends, metric)
-    ratios = _framed(compared, compared.as_map(np.log2(compared.predicted / compared.true)), size)
+        guessed, true = fit.depth(compared.guessed), compared.as_map(compared.true)
+    ends, aligned = drawing.span(compared.true), ", aligned" * bool(scorer.protocol.align)
+    maps = {
+        "Truth that is scored": (true, true, 1),
+        f"Prediction{aligned}": (guessed, compared.as_map(compared.predicted), WILD),
+    }
+    for title, (values, scored, slack) in maps.items():
+        small, whole = _reduced(compared, values, size), _whole(compared, scored)
+        yield drawing.distances(title, small, whole, ends, sample.is_metric, slack)
+    ratios = _reduced(compared, compared.as_map(np.log2(compared.predicted / compared.true)), size)
     image = drawing.coloured((ratios + 1) / 2, sample.photo() // 4)
-    yield Panel("", "Error: prediction over truth", image, _RATIOS)
+    yield Panel("Error: prediction over truth", image, _RATIOS)
 
 
 def _card(report: Report, row: Mapping[str, Any]) -> Card:
     details = ", ".join(f"{METRICS[name].heading} {shown(name, row[name])}" for name in report.means if name in row)
-    return Card(row["id"], details, rows=[Row("", list(_panels(report, row["id"])))])
+    try:
+        return Card(row["id"], details, rows=[Row("", list(_panels(report, row["id"])))])
+    except DamagedStore as error:  # of the photo, which scoring does not read
+        return Card(row["id"], details, [str(error)])
 
 
 def write(path: Path, reports: tables.Reports) -> None:

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
-from prep import locking
+from prep import locking, units
 from prep.errors import Damaged, PrepError
 from prep.source import detect
 from prep.source.file import BLOCK, File
@@ -79,7 +79,7 @@ class Scratch(contextlib.AbstractContextManager["Scratch"]):
         if self._using:
             self._using.close()
         if held := sum(path.stat().st_size for path in self.folder.glob("*.copy")):
-            self._say(f"{self.folder} keeps {held / 1e9:.1f} GB of unpacked archives for the next run on this --out.")
+            self._say(f"{self.folder} keeps {units.size(held)} of unpacked archives for this store's next run.")
 
     def _use(self) -> None:
         """Make the folder, and keep other processes from clearing it while this one lives."""

@@ -283,8 +283,8 @@ class Store:
         if not self.depth:
             raise PrepError(f"{self.location} holds no depth.")
         depth = self.depth.curve.decode(sample["depth"])
-        if "sky" in sample and self.types["sky"].kind == "sky":
-            depth[sample["sky"]] = np.nan
+        if "sky" in sample and sample["sky"].shape == depth.shape:
+            depth[sample["sky"].astype(bool)] = np.nan
         return depth
 
     def _check_replaced(self) -> None:

@@ -15,6 +15,7 @@ TEXT = "text/plain; charset=utf-8"
 
 
 def _id(request: Request) -> str:
+    request.check_version()
     request.table().row_of(request.get("id"))
     return request.get("id")
 
@@ -26,9 +27,11 @@ def _thumbnail(request: Request, id: str, layer: str) -> Body:
 
 
 def cover(request: Request) -> Body:
-    """A small picture of the middle sample, which stands for its store."""
-    table = request.table(fresh=True)
-    return _thumbnail(request, table.id_at(len(table.table) // 2), request.layer(layers(table.store), PHOTO))
+    """A small picture of a sample from the middle of those that have a `field`, which stands for its store."""
+    store = request.table(fresh=True).store
+    if not len(holders := store.positions(having=[request.get("field")])):
+        raise NotFound(f"No sample has `{request.get('field')}`.")
+    return _thumbnail(request, store.labels(holders[len(holders) // 2])["id"], request.layer(layers(store), PHOTO))
 
 
 def picture(request: Request) -> Body:
@@ -59,6 +62,7 @@ def pixel(request: Request) -> Body:
 
 
 def points(request: Request) -> Body:
+    request.check_version()
     return "application/octet-stream", sample_page.cloud_of(request, request.table()).points.tobytes()
 
 
@@ -67,9 +71,11 @@ def marks(request: Request) -> Body:
 
 
 def mark(request: Request) -> Body:
-    """Mark a sample, or with `marked=0` take its mark away. It gives the number of marks."""
-    id, marked = _id(request), bool(request.number("marked", 1))
-    if marked and not listing.can_list([id], request.table().table)[id]:
+    """Mark a sample, or with `marked=0` take its mark away. It gives the number of marked samples."""
+    id, marked, table, listed = _id(request), bool(request.number("marked", 1)), request.table(), request.served.marks
+    if marked and not listing.can_list([id], table.table)[id]:
         raise PrepError(f"{id!r} cannot be marked, since `prep exclude` would take it for a scene or another name.")
-    request.served.marks.set(id, marked)
-    return TEXT, f"{len(set(request.served.marks.read())):,}".encode()
+    if not marked and (scene := table.labels_of(table.row_of(id))["scene"]) != id and scene in listed.read():
+        raise PrepError(f"{listed.path.name} lists the whole scene {scene}. Remove that line from the file.")
+    listed.set(id, marked)
+    return TEXT, f"{table.listed(listed.read()).sum():,}".encode()

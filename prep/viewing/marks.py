@@ -15,8 +15,8 @@ _CHANGING = threading.Lock()
 class Marks:
     """A file with one id on each line. It is read for every use, and a change leaves its other lines as they are."""
 
-    def __init__(self, folder: Path, store: str) -> None:
-        self.path = folder / f"{store.rpartition('/')[2].removesuffix('.zarr')}.marks.txt"
+    def __init__(self, folder: Path, name: str) -> None:
+        self.path = folder / f"{name.replace('/', '-')}.marks.txt"
 
     def read(self) -> list[str]:
         return exclude.read(self.path) if self.path.exists() else []

@@ -9,7 +9,7 @@ from prep.report.pictures import DEPTH, PHOTO, SKY, Pictures
 def _depth(sample: Pictures, y: int, x: int) -> str:
     assert sample.store.depth
     curve, stored = sample.store.depth.curve, sample.stored(DEPTH)[y, x]
-    is_sky = SKY in sample.names and sample.store.types[SKY].kind == "sky" and sample.stored(SKY)[y, x]
+    is_sky = SKY in sample.names and sample.stored(SKY).shape == sample.size and sample.stored(SKY)[y, x]
     if np.isnan(stored):
         return "sky" if is_sky else "no depth"
     words = f"{curve.decode(stored):.6g} {'m' if sample.is_metric else '(relative)'}"

@@ -1,13 +1,13 @@
 """The parameters of one request, and the URLs that lead on from it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from urllib.parse import urlencode
 
 import xxhash
 
 from prep.errors import PrepError
-from prep.viewing.samples import SampleTable
+from prep.viewing.samples import Query, SampleTable
 from prep.viewing.state import Served, Stores
 
 THUMBNAIL, PREVIEW, TILE = 320, 1600, 512
@@ -44,6 +44,10 @@ class Request:
         """The store that this one is compared with, if any."""
         return self.stores[self.get("before")].table(fresh) if self.get("before") else None
 
+    @property
+    def query(self) -> Query:
+        return Query(**{field.name: self.get(field.name) for field in fields(Query)})
+
     def url(self, path: str, **parameters: object) -> str:
         return f"{path}?{urlencode({name: value for name, value in parameters.items() if value != ''})}"
 
@@ -56,8 +60,15 @@ class Request:
         """The URL of a page with this request's filters and choices, but for these changes."""
         return self.url(path, **{**self.carried(), **changes})
 
-    def picture(self, store: str, before: str, **parameters: object) -> str:
-        """The URL of a picture. It names the stores' versions, so that a browser may keep it."""
-        versions = " ".join(self.stores[name].table().version for name in (store, before) if name)
-        version = xxhash.xxh3_64_hexdigest(f"{self.stores.started} {versions}".encode())
-        return self.url("picture", store=store, before=before, **parameters, version=version)
+    def _version(self, *names: str) -> str:
+        checksums = [self.stores[name].table().store.attributes.checksum for name in names if name]
+        return xxhash.xxh3_64_hexdigest(f"{self.stores.started} {checksums}".encode())
+
+    def data(self, path: str, store: str, before: str = "", **parameters: object) -> str:
+        """The URL of a picture, a pixel or a cloud. It names the stores' versions, so a browser may keep it."""
+        return self.url(path, store=store, before=before, **parameters, version=self._version(store, before))
+
+    def check_version(self) -> None:
+        """Keep an open page from mixing its pictures with the pixels of a store that has replaced theirs."""
+        if self.get("version") not in ("", self._version(self.served.name, self.get("before"))):
+            raise PrepError("The store has changed, or the viewer was started again. Reload this page.")

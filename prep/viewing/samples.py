@@ -13,6 +13,7 @@ from prep.errors import NotFound, PrepError
 from prep.fields import Array
 from prep.manifest.diff import Difference, compare, compared_columns
 from prep.manifest.record import Manifest
+from prep.passes.assembly import is_excluded
 from prep.report import suspects
 from prep.store import memo, metadata
 from prep.store.folder import Folder
@@ -47,7 +48,7 @@ class SampleTable:
         self.version, self.store = version_of(location), Store(location)
         table = kept.samples_of(self.store, lambda name: name not in ("roles", "file", "detail"))
         found = kept.Kept.read(self.store, table)
-        self.is_checked, self.warnings = len(found.measures) > 0, dict[str, list[str]]()
+        self.is_checked = len(found.measures) > 0
         own = {name: pa.array(share, from_pandas=True) for name, share in suspects.shares(table).items()}
         own |= {name: table[name] for name in table.column_names if _is_score(table.field(name))}
         checked, named = {}, found.suspects_among(self.store, table)
@@ -56,9 +57,7 @@ class SampleTable:
             places = pc.index_in(table["id"], value_set=pa.array(list(worst), pa.string()))
             checked = {SUSPECT: pa.array(list(worst.values()), pa.float64()).take(places)}
             checked |= {name: beside[name] for name in measures.NUMBERS if name not in own}
-        for each in named:
-            self.warnings.setdefault(each.id, []).append(suspects.warning(each))
-        self._faults = suspects.faults(table)
+        self.warnings = suspects.warnings(table, named)
         groups = {"From the manifest": own, "From prep check": checked}
         self.scores = {
             n: values for some in groups.values() for n, values in some.items() if values.null_count < len(table)
@@ -92,19 +91,26 @@ class SampleTable:
         numbers = self._scenes.indices.to_numpy()
         return range(*np.searchsorted(numbers, numbers[row] + np.arange(2, dtype=numbers.dtype)).tolist())
 
+    def frames_of(self, row: int) -> Array:
+        """The rows of a sample's scene. Where several cameras have recorded it at once, only those of its own."""
+        scene = self.scene_of(row)
+        rows, times = np.arange(scene.start, scene.stop), self.scores.get("time", pa.nulls(0))[scene.start : scene.stop]
+        if pc.count_distinct(times.cast(pa.float64())).as_py() == pc.count(times).as_py():
+            return rows
+        cameras = pc.replace_substring_regex(self.table["id"][scene.start : scene.stop], "[^/]*$", "")
+        return np.asarray(rows[pc.equal(cameras, cameras[row - scene.start]).to_numpy()])
+
     def scores_of(self, row: int) -> dict[str, Any]:
         found = {name: values[int(row)].as_py() for name, values in self.scores.items()}
         return {name: value for name, value in found.items() if value is not None}
-
-    def warnings_of(self, row: int) -> list[str]:
-        return self.warnings.get(self.id_at(row), []) + [fault for fault, rows in self._faults.items() if rows[row]]
 
     def among(self, ids: Any) -> Array:
         """Whether each row's id is one of these."""
         return np.asarray(pc.is_in(self.table["id"], value_set=pa.array(ids, pa.string())).to_numpy())
 
-    def with_warnings(self) -> Array:
-        return np.asarray(np.any([self.among(list(self.warnings)), *self._faults.values()], axis=0))
+    def listed(self, names: list[str]) -> Array:
+        """Whether `prep exclude` would take each row out for a list of ids and scenes."""
+        return np.asarray(is_excluded(self.table, tuple(names)).to_numpy())
 
     def _changes(self, before: "SampleTable") -> tuple[Difference, dict[str, Array]]:
         """How this store differs from another, and the rows with each kind of change."""
@@ -120,6 +126,8 @@ class SampleTable:
         return found, rows | {"equal": ~np.any(list(rows.values()), axis=0)}
 
     def _order(self, sort: str, order: str) -> Array:
+        if order not in ("", "ascending", "descending"):
+            raise PrepError(f"The order {order!r} is neither ascending nor descending.")
         if not sort:
             return np.arange(len(self.table))[:: -1 if order == "descending" else 1]
         if sort not in self.scores:
@@ -138,6 +146,12 @@ class SampleTable:
             chosen &= pc.or_(*found).to_numpy()
         order = self._ordered(query.sort, query.order)
         return np.asarray(order[chosen[order]])
+
+    def before(self, row: int, query: Query, rows: Array) -> int:
+        """How many of a query's `rows` come before a sample in its order. The sample need not be among them."""
+        ranks = np.empty(len(self.table), int)
+        ranks[self._ordered(query.sort, query.order)] = np.arange(len(ranks))
+        return int(np.searchsorted(ranks[rows], ranks[row]))
 
 
 def _is_score(column: pa.Field) -> bool:

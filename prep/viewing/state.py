@@ -1,5 +1,6 @@
 """What a running viewer holds: its stores, and the few samples and pictures that were shown last."""
 
+import contextlib
 import itertools
 import threading
 import time
@@ -8,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from prep import kinds, locations, units
-from prep.errors import NotFound, PrepError
+from prep.errors import DamagedStore, NotFound, PrepError
 from prep.kinds.drawing import Panel
 from prep.report import changed
 from prep.report.pictures import DEPTH, PHOTO, Pictures, common_ends, in_order
@@ -35,12 +36,14 @@ def draw(sample: Pictures, other: Pictures | None, layer: str, side: int) -> Pan
     """One picture of a sample. Beside the same sample of an `other` store, depth has one colour bar for both."""
     name, _, number = layer.partition(".")
     if name == PHOTO and not number:
-        return Panel(name, "Photo", sample.photo(side))
+        return Panel("Photo", sample.photo(side))
     if number == CHANGES:
         if not other or not (found := changed.panel(other, sample, name, side)):
             raise NotFound(f"The two stores do not both have this sample's `{name}` at one size.")
         return found
-    ends = common_ends(sample, other) if other and name == DEPTH else None
+    ends = None
+    with contextlib.suppress(DamagedStore):  # The other store's damage is told in its own pane.
+        ends = common_ends(sample, other) if other and name == DEPTH else None
     if not (panels := list(itertools.islice(sample.panels(name, side, ends), int(number or 0) + 1))):
         raise NotFound(f"This sample has no `{name}` to draw.")
     return panels[-1]
@@ -50,7 +53,7 @@ class Served:
     """One store of a viewer. It is opened on first use, and again once it has changed."""
 
     def __init__(self, name: str, location: str, marks: Path) -> None:
-        self.name, self.location, self.marks = name, location, Marks(marks, location)
+        self.name, self.location, self.marks = name, location, Marks(marks, name)
         self._table: SampleTable | None = None
         self._opening = threading.Lock()
 

@@ -11,7 +11,7 @@ from prep import demo
 from prep.store import median
 from tests import toy
 from tests.browsing import MARKUP, NARROW_AND_DARK, check_look, watched, windows
-from tests.evaluation.support import store_of
+from tests.evaluation.support import store_of, written
 from tests.support import flip_bit
 
 
@@ -137,3 +137,25 @@ def test_a_damaged_sample_is_shown_as_such_and_mistakes_are_refused(run, cli):
     assert "fails its checksum" in Path("page.html").read_text() and "median about" in Path("page.html").read_text()
     assert "look like a/001" in cli("show", "toy.zarr", "--html", "page.html", "--id", "a/01").stderr
     assert "is not a page" in cli("show", "toy.zarr", "--html", "manifests/toy.json").stderr
+
+
+def test_every_sample_that_is_shown_has_its_warning_and_the_rest_are_counted(build, cli):
+    store = store_of(build, {f"s/{n:02}": {"depth": np.full((4, 4), np.nan if n else 1)} for n in range(40)})
+    cli("show", store.location, "--html", "page.html")
+    page = Path("page.html").read_text()
+    warned = page.count("No pixel has valid depth")
+    assert warned == page.count("<h3>") - 1 and f"leaves out {39 - warned} samples with warnings" in page
+    cli("show", store.location, "--html", "page.html", "--id", "s/38")
+    assert "No pixel has valid depth" in Path("page.html").read_text()
+
+
+def test_the_page_of_scores_shows_a_wild_prediction_and_outlives_a_damaged_photo(build, cli):
+    truth = np.linspace(2, 8, 1200) * np.ones((300, 1))
+    sample = {"rgb": np.zeros((300, 1200, 3)), "depth": truth}
+    store = store_of(build, {"a": sample, "b": sample}, tile=(300, 1200))
+    flip_bit(f"{store.location}/rgb/c.0.0.0.0")
+    wild = truth.copy()
+    wild[101, 701] = 5000
+    assert cli("eval", store.location, "--predictions", written({"a": truth, "b": wild}), "--html", "page.html").stdout
+    page = Path("page.html").read_text()
+    assert "1 pixel far beyond the bar, at 5 km" in page and "Cannot read a " in page

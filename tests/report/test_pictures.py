@@ -44,7 +44,7 @@ def test_the_colour_bar_matches_the_picture(sample):
 
 def test_a_wild_pixel_shows_and_leaves_the_bar_to_the_others(sample):
     depth = next(sample(depth=with_pixel(RAMP, 950)).panels("depth"))
-    assert depth.ticks[-1] == "8 m" and depth.key == [(MARK, "1 pixel beyond the bar, at 950 m")]
+    assert depth.ticks[-1] == "8 m" and depth.key == [(MARK, "1 pixel far beyond the bar, at 950 m")]
     assert np.argwhere(painted(depth)).mean(axis=0) == pytest.approx(np.array([101, 701]) * 560 / 1200, abs=1.5)
     assert painted(depth).sum() > 30
 
@@ -73,7 +73,7 @@ def test_sky_and_dropped_ground_differ_and_any_map_can_be_drawn(sample):
     top, middle, bottom = map(tuple, mask.image[[0, 150, 250], 0].tolist())
     assert top == SKY and bottom == (90, 90, 90) and middle[0] > 2 * middle[1] and "33.3%" in mask.note
     assert "from 0 to 299" in next(found.panels("features")).note and list(found.panels("sky"))
-    assert "sky" not in {panel.field for panel in found.gallery()}
+    assert "Sky mask" not in {panel.title for panel in found.gallery()}
 
 
 @pytest.mark.parametrize("curve", [Curve(), Curve("log", 0, 5000), Curve("linear", 0, 70), Curve("zbuffer", 0.1, 900)])
@@ -81,7 +81,7 @@ def test_one_changed_pixel_is_found_whatever_the_curves(sample, curve):
     before, after = sample(Depth(Curve("linear", 0, 100))), sample(Depth(curve), depth=with_pixel(RAMP, 5.6))
     panel = changed.panel(before, after, "depth")
     assert panel.key == [(MARK, "1 pixel of 360,000")] and "x 701, y 101, from 5.50" in panel.note
-    assert painted(panel).sum() > 30 and changed.panel(before, after, "rgb").note == "Nowhere."
+    assert painted(panel).sum() > 30 and changed.panel(before, after, "rgb").note == "The numbers are equal."
 
 
 def test_the_histogram_spans_pixels_that_its_grid_has_missed(sample):
@@ -99,7 +99,15 @@ def test_only_faults_are_warnings():
         "clipped_pixels": [0, 0, 0, 30, 0, None],
         "sky_agreement": [1.0, None, None, 0.9, 0.2, None],
     }
-    chosen = suspects.samples_to_show(pa.table(table), [], 2, 6)
-    assert list(chosen) == ["empty", "holes", "clipped", "askew", "fine", "sky"]
-    assert [id for id, remarks in chosen.items() if remarks.warnings] == ["empty"]
-    assert "10.0%" in chosen["holes"].notes[0] and not chosen["sky"].notes
+    warned = suspects.warnings(pa.table(table), [])
+    chosen = suspects.samples_to_show(pa.table(table), list(warned), 2, 6)
+    assert list(warned) == ["empty"] and list(chosen) == ["empty", "holes", "clipped", "askew", "fine", "sky"]
+    assert "10.0%" in chosen["holes"][0] and not chosen["sky"]
+
+
+def test_lost_depth_is_told_beside_the_largest_move(sample):
+    after = with_pixel(RAMP, np.nan)
+    after[0, 0] = 2.5
+    note = changed.panel(sample(), sample(depth=after), "depth").note
+    assert note == "1 pixel lost depth. The largest other change is at x 0, y 0, from 2 m to 2.5 m."
+    assert not next(sample(depth=RAMP * np.nan).panels("depth")).ticks

@@ -48,7 +48,7 @@ def test_a_copy_of_a_standard_field_behaves_like_it(build, max_side):
         assert torch.equal(tensors[f"{name}_next"], tensors[name])
     assert torch.equal(tensors["depth_next_valid"], tensors["valid"])
     assert tensors["points"].tolist() == [[-1, 2, 3], [0, 0, 0]] and tensors["points_valid"].tolist() == [True, False]
-    drawn = {panel.field for panel in Pictures(store, "a").gallery()}
+    drawn = {name for name in both if list(Pictures(store, "a").panels(name))}
     assert drawn == {name for name in both if store.types[name].per_pixel or "pairs" in name}
 
 

@@ -94,9 +94,15 @@ def test_a_pixel_has_the_colour_and_the_metres_of_the_raw_files(browser, viewer,
         assert photo[262, 341].tolist() != photo[262, 342].tolist()
 
         page.keyboard.press("b")
+        point_at_middle(page)
         page.mouse.wheel(0, -200)
         page.wait_for_url("**zoom=64*")
-        assert "x 342, y 262" in page.inner_text("output") and middle(page) != photo[262, 342].tolist()
+        point_at_middle(page, 70)
+        expect(page.locator("output")).to_contain_text("x 342, y 262")
+        assert middle(page) != photo[262, 341].tolist()
+        page.keyboard.press("-")
+        expect(page.locator("output")).to_contain_text("x 343, y 262")  # which is now under the pointer
+        page.keyboard.press("+")
         settled(page, lambda: page.keyboard.press("ArrowRight"))
         assert page.inner_text("h3") == SECOND and "6400%" in page.inner_text(".zoom")
         page.reload()
@@ -135,9 +141,9 @@ def test_marks_become_a_list_for_exclude_and_markup_stays_text(browser, run, raw
     marks.write_bytes(b"\xef\xbb\xbf# mine\r\nb/000\r\nd")
     with prep.view("<b>.zarr", "other.zarr", port=0) as own, watched(browser, own.url) as page:
         settled(page, lambda: page.click("h3 a"))
-        assert page.inner_text("nav b") == "<b>" and page.locator(":checked[data-mark]").count() == 1
+        assert page.inner_text("nav b") == "<b>" and page.locator(":checked[data-mark]").count() == 5
         page.locator("figure:has-text('b/000') input").uncheck()
-        expect(page.locator("#count")).to_have_text("1")
+        expect(page.locator("#count")).to_have_text("4")
         page.fill("[name=scene]", MARKUP)
         settled(page, lambda: page.keyboard.press("Enter"))
         assert page.locator(".id").all_inner_texts() == [f"{MARKUP}/00{n}" for n in range(4)]
@@ -146,8 +152,20 @@ def test_marks_become_a_list_for_exclude_and_markup_stays_text(browser, run, raw
         settled(page, lambda: page.select_option("[name=before]", "other"))
         assert page.inner_text("h3") == f"{MARKUP}/001" and page.title() == f"{MARKUP}/001 of <b>"
         page.keyboard.press("m")
-        expect(page.locator("#count")).to_have_text("2")
+        expect(page.locator("#count")).to_have_text("5")
         assert marks.read_text("utf-8-sig") == f"# mine\nd\n{MARKUP}/001\n"
         assert cli(*shlex.split(page.inner_text("#marks code"))[1:]).returncode == 0
         settled(page, lambda: page.keyboard.press("Escape"))
         assert page.inner_text(".found") == "3 of 11 samples" and "only Before has" in page.inner_text("main")
+
+
+def test_keys_that_are_pressed_while_a_sample_loads_apply_to_it(browser, run):
+    run()
+    with prep.view("toy.zarr", port=0) as own, watched(browser, f"{own.url}sample?id=a/000") as page:
+        settled(page)
+        page.evaluate(
+            "keys => keys.forEach(key => dispatchEvent(new KeyboardEvent('keydown', {key})))",
+            ["ArrowRight", "ArrowRight", "m", "ArrowRight"],
+        )
+        expect(page.locator("h3")).to_have_text("a/003")
+        assert Path("toy.marks.txt").read_text() == "a/002\n" and page.inner_text("#count") == "1"

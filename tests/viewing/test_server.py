@@ -7,14 +7,16 @@ import signal
 import socket
 from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 import numpy as np
+import psutil
 import pytest
 from scipy.spatial import KDTree
 
 import prep
 from prep.geometry import cameras
+from prep.geometry.curves import Curve, Depth
 from prep.viewing import cloud, pages
 from tests.evaluation.support import store_of
 from tests.support import flip_bit, start
@@ -135,8 +137,6 @@ def test_a_mark_that_exclude_would_misread_is_refused(build):
 
 
 def test_the_command_listens_locally_until_ctrl_c(viewer, cli):
-    import psutil
-
     assert "Cannot listen on port" in cli("view", "toy.zarr", "--port", viewer.port).stderr
     assert "There is no store" in cli("view", "toy.zarr", "other.zarr").stderr
     assert "must name a folder" in cli("view", "toy.zarr", "--marks", "nowhere").stderr
@@ -150,3 +150,34 @@ def test_the_command_listens_locally_until_ctrl_c(viewer, cli):
         assert "Traceback" not in process.communicate()[1] and process.returncode == 130
     finally:
         process.kill()
+
+
+def test_stores_of_one_name_have_their_own_marks_and_may_lack_each_others_fields(build):
+    sample = {"rgb": np.zeros((4, 4, 3)), "depth": np.ones((4, 4))}
+    store_of(build, {"s/1": sample}, out="a/x.zarr")
+    store_of(build, {"s/1": sample | {"sky": np.eye(4)}}, Depth(Curve(), "ray"), out="b/x.zarr")
+    with prep.view("a/x.zarr", "b/x.zarr", port=0) as viewer:
+        ask(viewer, "marks", "PUT", store="a/x", id="s/1")
+        assert Path("a-x.marks.txt").exists() and shown(viewer, store="b/x", only="marked") == []
+        both = {"store": "b/x", "before": "a/x", "id": "s/1"}
+        assert "This sample has no `sky`" in text(viewer, "sample", layer="sky", **both)
+        assert "After holds ray distance" in text(viewer, "sample", layer="depth.changes", **both)
+        assert shown(viewer, only="changed", **both) == ["s/1"]
+
+
+def test_an_open_page_gets_no_pixel_of_the_store_that_replaced_its_own(viewer, run):
+    version = re.search(r"version=(\w+)", text(viewer, "sample", id="a/000"))[1]
+    assert "depth: 1" in text(viewer, "pixel", id="a/000", version=version)
+    run(far=5, overwrite=True, check=False)
+    assert len(shown(viewer)) == 16 and "Reload" in text(viewer, "pixel", id="a/000", version=version)
+    assert "depth: clipped to 5 m" in text(viewer, "pixel", id="a/000")
+
+
+def test_keys_keep_to_one_camera_and_lead_on_from_a_sample_outside_the_filter(demo_store):
+    store = demo_store("kitti")[1]
+    first, second = [id for id in store.ids if id.startswith(store.ids[0].rpartition("/")[0])][:2]
+    assert second != store.ids[-1] and first.replace("image_02", "image_03") in store
+    with prep.view(store.location, port=0) as viewer:
+        page = text(viewer, "sample", id=first, search="image_03")
+        links = {key: unquote(id) for id, key in re.findall(r'id=([^"&]*)" data-key="(\w+)"', page)}
+        assert (links["ArrowRight"], links["n"]) == (second, first.replace("image_02", "image_03"))

@@ -67,14 +67,13 @@ export class PictureStage extends Stage {
     else this.place(next, x - ((x - left) * next) / zoom, y - ((y - top) * next) / zoom);
   }
 
-  point([x, y]) {
-    const { zoom, left, top } = this.placement;
+  /** Finds the place under the pointer again, which a zoom changes as much as a move does. */
+  follow() {
+    if (!this.hover) return;
+    const [{ zoom, left, top }, [x, y]] = [this.placement, this.hover];
     const shares = [(x - left) / zoom / this.facts.width, (y - top) / zoom / this.facts.height];
     pointer = shares.every((share) => share >= 0 && share < 1) ? shares : undefined;
-    for (const stage of showing) {
-      stage.ask();
-      stage.draw();
-    }
+    showing.forEach((stage) => stage.ask());
   }
 
   get pixel() {

@@ -29,7 +29,10 @@ export const view = {
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-/** A canvas that follows dragging, scrolling and pinching. A subclass has load, draw, drag and zoomBy. */
+/**
+ * A canvas that reacts to dragging, scrolling and pinching. `hover` is where the pointer is over it.
+ * A subclass has load, draw, drag and zoomBy, and if it has a use for `hover`, follow.
+ */
 export class Stage {
   constructor(canvas, facts, complain) {
     Object.assign(this, { canvas, facts, complain });
@@ -47,11 +50,13 @@ export class Stage {
     on("pointerdown", (event) => {
       this.canvas.setPointerCapture(event.pointerId);
       pointers.set(event.pointerId, place(event));
-      this.point?.(place(event));
     });
+    for (const type of ["pointerover", "pointerdown", "pointermove"]) on(type, (event) => (this.hover = place(event)));
+    for (const type of ["pointerover", "pointerdown"]) on(type, () => view.onChange());
+    on("pointerleave", () => (this.hover = undefined));
     on("pointermove", (event) => {
       const [last, now] = [pointers.get(event.pointerId), place(event)];
-      if (!last) return this.point?.(now);
+      if (!last) return this.follow && view.onChange();
       const before = gap();
       pointers.set(event.pointerId, now);
       if (pointers.size === 2) this.zoomBy(gap() / before || 1, now);
@@ -76,8 +81,12 @@ export class Stage {
   }
 }
 
-export async function fetched(url) {
-  const response = await fetch(url);
+export const request = (url, options) =>
+  fetch(url, options).catch(() => Promise.reject(new Error("prep view does not answer. Is it, or its tunnel, running?")));
+
+/** The answer to a request, or else an error with the server's message. */
+export async function fetched(url, options) {
+  const response = await request(url, options);
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
