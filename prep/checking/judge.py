@@ -38,7 +38,8 @@ def _clipping(selection: Selection) -> list[Judgement]:
 def _centres(selection: Selection) -> list[Judgement]:
     """Finds intrinsics that are for a picture of another size, by their centre alone."""
     views = [view for view in selection.some("intrinsics").values() if view.lens and min(view.size) > 1]
-    centres = np.array([(view.lens.intrinsics[:2, 2] + 0.5) / view.size[::-1] for view in views if view.lens])
+    shares = [(view.lens.intrinsics[:2, 2] + 0.5) / view.size[::-1] for view in views if view.lens]
+    centres = np.array(shares)
     # A crop or a shifted lens moves the centre too, but seldom by one factor along both axes.
     factors = np.log(np.maximum(2 * centres.reshape(-1, 2), 1e-9))
     off = (np.abs(factors).min(axis=1) > 0.2) & (np.abs(np.diff(factors)[:, 0]) < np.abs(factors.mean(axis=1)) / 2)

@@ -24,7 +24,8 @@ def _both(view: View, is_ray: bool) -> tuple[Array, Array]:
     assert view.surface and view.lens and view.normals is not None
     pixels = np.random.default_rng(0).integers(view.size[::-1], size=(_POINTS, 2))
     rays, distance = view.lens.rays(pixels + _AROUND), at(view.surface.distance, pixels + _AROUND)
-    points = np.dstack([rays, np.ones(distance.shape)]) * (distance / lengths(rays) if is_ray else distance)[..., None]
+    z: Array = distance / lengths(rays) if is_ray else distance
+    points = np.dstack([rays, np.ones(distance.shape)]) * z[..., None]
     found, stored = np.cross(points[2] - points[3], points[0] - points[1]), view.normals[tuple(pixels.T[::-1])]
     held = np.isfinite(found + stored).all(axis=1)
     return _unit(found[held]), stored[held]

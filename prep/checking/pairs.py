@@ -117,7 +117,8 @@ class Pair:
         held = np.isfinite(distance) & np.isfinite(rays).all(axis=1)
         if held.sum() < _FEWEST_POINTS:
             return np.full(len(transforms), np.nan), np.full(len(transforms), np.nan)
-        points = np.c_[rays, np.ones(len(rays))] * (distance / lengths(rays) if reading.is_ray else distance)[:, None]
+        along: Array = distance / lengths(rays) if reading.is_ray else distance
+        points = np.c_[rays, np.ones(len(rays))] * along[:, None]
         moved = points[held] @ transforms[:, :3, :3].transpose(0, 2, 1) + transforms[:, None, :3, 3]
         z = np.where(moved[..., 2] > 0, moved[..., 2], np.nan)
         rays = moved[..., :2] / z[..., None]

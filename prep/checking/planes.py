@@ -70,7 +70,8 @@ def _rise(view: View) -> Array:
     values, known = view.surface.logarithm, np.isfinite(view.surface.logarithm)
     columns = np.flatnonzero(view.surface.sky[0] & (known.sum(axis=0) > len(known) / 5))
     top, bottom = known.argmax(axis=0)[columns], len(known) - 1 - known[::-1].argmax(axis=0)[columns]
-    return np.asarray(values[top, columns] - values[bottom, columns])
+    above, below = values[top, columns], values[bottom, columns]
+    return np.asarray(above - below)
 
 
 def _by_skyline(views: list[View]) -> list[Judgement]:

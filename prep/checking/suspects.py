@@ -58,7 +58,8 @@ def _usual(values: Array, scenes: Array, across_scenes: bool = True) -> tuple[Ar
 def _spikes(values: Array, scenes: Array) -> tuple[Array, Array]:
     """How far each value stands above or below both of the two beside it, and the usual step there."""
     held, spikes, steps = np.flatnonzero(values == values), np.zeros(len(values)), np.full(len(values), np.nan)
-    within = np.where(scenes[held[1:]] == scenes[held[:-1]], np.diff(values[held]), np.nan)
+    same_scene: Array = scenes[held[1:]] == scenes[held[:-1]]
+    within = np.where(same_scene, np.diff(values[held]), np.nan)
     up, down, steps[held[1:]] = within[:-1], -within[1:], np.abs(within)
     spikes[held[1:-1]] = np.where(up * down > 0, np.where(np.abs(up) < np.abs(down), up, down), 0)
     return spikes, _usual(steps, scenes)[0]
@@ -79,7 +80,8 @@ def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callab
     )
 
     known = np.fmin(values("valid_pixels"), values(f"{DEPTH_MASK.name}_pixels"))
-    known = (known / np.maximum(values("depth_pixels") - np.nan_to_num(values("sky_pixels")), 1)).clip(0, 1)
+    ground: Array = values("depth_pixels") - np.nan_to_num(values("sky_pixels"))
+    known = (known / ground.clip(min=1)).clip(0, 1)
     usually = _usual(known, scenes)[0]
     degree = np.where(known == 0, _CERTAIN, np.sqrt(usually / known) / 2)
     yield "empty", degree, lambda n: f"{known[n]:.1%} of the pixels outside the sky have usable depth"
@@ -87,16 +89,14 @@ def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callab
     sharpness = np.log(values("sharpness"))
     usual, spread = _usual(sharpness, scenes)
     duller = usual - sharpness
-    yield (
-        "blurred",
-        duller / np.maximum(math.log(1.5), 3 * spread),
-        lambda n: f"{np.exp(-duller[n]):.0%} of the usual sharpness",
-    )
+    degree = duller / (3 * spread).clip(min=math.log(1.5))
+    yield "blurred", degree, lambda n: f"{math.exp(-duller[n]):.0%} of the usual sharpness"
 
     fit, turned, shifted, shift = map(values, ("fit", "turned_fit", "shifted_fit", "shift"))
     better = np.maximum(1.5 * fit, 6)
     yield "misaligned", (turned / better) ** 4, lambda n: f"depth looks {table['turn'][n].as_py()}"
-    degree = np.minimum(shifted / (better + 2), shift / (3 * edges.SLACK))
+    gain: Array = shifted / (better + 2)
+    degree = np.minimum(gain, shift / (3 * edges.SLACK))
     yield "misaligned", degree, lambda n: "depth looks shifted against the photo"
     expected = _usual(fit, scenes)[0]
     degree = np.where(expected > edges.BEYOND_CHANCE - 2, np.sqrt(expected / np.maximum(fit, 3) / 2.5).clip(0, 1.5), 0)

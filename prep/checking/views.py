@@ -169,7 +169,8 @@ class View:
             surface = Surface.of(held["depth"], held.get("sky"), held.get("mask"), curve, size)
         if (normals := small("normals")) is not None:
             normals, valid = kinds.of(types["normals"]).tensor(normals)
-            normals = np.where(np.asarray(valid)[..., None], normals, np.float32(np.nan))
+            assert valid is not None
+            normals = np.where(valid[..., None], normals, np.float32(np.nan))
         if (flow := small("flow")) is not None:
             flow = flow.astype(np.float32, copy=False)
         pose = cameras.rigid(held["pose"]) if "pose" in held else None

@@ -30,7 +30,9 @@ def picture(image: Array, form: str = "JPEG", mode: str | None = None) -> bytes:
 
 def depth_png(metres: Array, steps: int, valid: Array) -> bytes:
     """A 16-bit PNG, with `steps` to the metre and zero for no measurement."""
-    return png(np.where(valid & (metres * steps < 65535), np.rint(metres * steps), 0).astype(np.uint16))
+    counts: Array = metres * steps
+    held: Array = valid & (counts < 65535)
+    return png(np.where(held, np.rint(counts), 0).astype(np.uint16))
 
 
 def gzipped(data: bytes) -> bytes:

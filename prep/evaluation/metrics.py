@@ -120,7 +120,8 @@ def _add(rows: Array, prediction: Array, truth: Array, edges: Sequence[float], s
     log = cv2.log(ratio, gap)
     log_gap, log_above = norms(log), norms(log, where=log > 0)
     log_square = norms(log.astype(float), cv2.NORM_L2SQR)  # SILog is a difference, which float32 squares would swamp
-    np.maximum(ratio, np.divide(truth, prediction, out=gap), out=ratio)
+    np.divide(truth, prediction, out=gap)
+    np.maximum(ratio, gap, out=ratio)
     over = [counts(ratio >= bound if strict else ratio > bound) for bound in THRESHOLDS]
     pixels = [len(truth) if mask is None else np.count_nonzero(mask) for mask in masks.values()]
     rows[list(masks)] += np.transpose(

@@ -121,7 +121,6 @@ def eight_bit(values: Array) -> Array:
         values = 255 * (values / max(1, values.max())).clip(0, 1)
     elif values.itemsize > 1:
         values = values >> 8 * (values.itemsize - 1)
-    return np.ascontiguousarray(
-        np.broadcast_to(np.atleast_3d(values)[..., : 3 if values.shape[2:] > (2,) else 1], (*values.shape[:2], 3)),
-        np.uint8,
-    )
+    planes: Array = np.atleast_3d(values)
+    planes = planes[..., :3] if planes.shape[2] > 2 else planes[..., :1].repeat(3, axis=2)
+    return np.ascontiguousarray(planes, np.uint8)

@@ -237,7 +237,8 @@ class Augmenter:
         box = np.s_[y : y + height, x : x + width]
         alpha = resample.smooth(outline.view(np.uint8) * 255, (height, width))[:, :SIDE] / np.float32(255)
         pixels = np.minimum(resample.smooth(pixels, (height, width))[:, :SIDE] * gain, 255)
-        rgb[box] += alpha[..., None] * (pixels - rgb[box])
+        change: Array = pixels - rgb[box]
+        rgb[box] += alpha[..., None] * change
         labels[box][alpha > 0.3] = self._label[name]
 
     def _poles(self, rgb: Array, labels: Array) -> None:

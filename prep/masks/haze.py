@@ -42,7 +42,8 @@ def faint_ranges(shot: Shot) -> Array:
     outline, clouds = edge(_ON, window), edge(_ABOVE, window)
     visible = candidates & (outline > np.maximum(_FAINTEST, _CONTRAST * clouds))
     # A summit in cloud gets no credit for the outline on either side of it, nor for the cloud's base below it.
-    visible &= edge(_ON, _NEARBY) > np.maximum(_FAINTEST, np.maximum(outline / 3, edge(_BELOW, _NEARBY) / 2))
+    around: Array = np.maximum(outline / 3, edge(_BELOW, _NEARBY) / 2)
+    visible &= edge(_ON, _NEARBY) > around.clip(min=_FAINTEST)
     # The texture of a cloud passes here and there, and a range for most of the way.
     visible &= cv2.blur(np.float32([visible]), (window, 1))[0] > _MOSTLY
     # Down to the first land that the network does see, or to a change of colour: what lies below may be fog.

@@ -55,7 +55,8 @@ def photo(
     # Along whole rows, as NumPy is slow over a last axis of three.
     rows, each = out.reshape(len(out), -1), scale_and_offset(white, normalization)[:, : np.atleast_3d(out).shape[2]]
     scale, offset = np.tile(each, values.shape[1])
-    np.add(np.multiply(values.reshape(rows.shape), scale, out=rows, dtype=np.float32), offset, out=rows)
+    np.multiply(values.reshape(rows.shape), scale, out=rows, dtype=np.float32)
+    np.add(rows, offset, out=rows)
     return _tensor(out, True)
 
 

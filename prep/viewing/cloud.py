@@ -80,5 +80,6 @@ def of(store: Store, id: str, neighbours: tuple[str, ...]) -> Cloud:
             parts.append(points)
             ids.append(each)
     points = np.concatenate(parts)
-    centre = np.quantile(some := points["place"][::16], (0.1, 0.9), axis=0).mean(axis=0)
+    some: Array = points["place"][::16]
+    centre = np.quantile(some, (0.1, 0.9), axis=0).mean(axis=0)
     return Cloud(points, ids, centre.tolist(), float(np.quantile(np.linalg.norm(some - centre, axis=1), 0.9)))

@@ -126,7 +126,8 @@ class Eden(Recipe):
 
     def _from_world(self, pose: Array) -> Array:
         """The matrix from the files' world to the camera. Mirrored axes have mirrored the stored world."""
-        return np.asarray(pose[:3, :3].T * [1, round(np.linalg.det(axes.matrix(self.pose_axes or "opencv"))), 1])
+        handedness = round(np.linalg.det(axes.matrix(self.pose_axes or "opencv")))
+        return np.asarray(pose[:3, :3].T * [1, handedness, 1])
 
     def _camera(self, data: bytes, size: tuple[int, int]) -> Sample:
         k = cameras.checked(mat.array(data, "K_L"))
