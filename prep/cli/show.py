@@ -30,14 +30,15 @@ def show(
     if ids and (not html or len(stores) > 1):
         raise prep.PrepError("--id picks the samples of one store's page. Give one store, and --html FILE.")
     opened = list(map(prep.open, dict.fromkeys(map(registry.store_of, stores))))
-    summaries = [store.describe() for store in opened]
-    if html:
+    if not html:
+        summaries = [store.describe() for store in opened]
+    else:
         from prep.report import markup, pages
 
         markup.check_destination(html)
         pages.check_ids(opened[0], ids or [])
-        pages.show(html, opened, ids or [])
-        summaries.append(f"Page: {units.path(html)}")
+        options.keep_pandas_out()
+        summaries = [*pages.show(html, opened, ids or []), f"Page: {units.path(html)}"]
     print("\n\n".join(summaries))
 
 

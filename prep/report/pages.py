@@ -82,11 +82,12 @@ def _section(name: str, store: Store, ids: Sequence[str], brief: bool) -> dict[s
     }
 
 
-def show(path: Path, stores: Sequence[Store], ids: Sequence[str] = ()) -> None:
-    """Write one page for the stores, with fewer samples of each if there are several."""
+def show(path: Path, stores: Sequence[Store], ids: Sequence[str] = ()) -> list[str]:
+    """Write one page for the stores, with fewer samples of each if there are several, and give their summaries."""
     names = locations.short_names([store.location for store in stores])
     sections = [_section(*each, ids, len(stores) > 1) for each in zip(names, stores, strict=True)]
     markup.write(path, "report/show.html", sections=sections, picked=bool(ids))
+    return [section["facts"] for section in sections]
 
 
 def _changed(stores: Sequence[Store], id: str, fields: list[str], causes: list[str]) -> Card:
