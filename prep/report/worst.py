@@ -21,7 +21,7 @@ from prep.report.pages import Card, Row
 from prep.report.pictures import PHOTO, SIDE, Pictures
 
 _WORST = 12
-_RATIOS = ("half or less", "x0.71", "right", "x1.41", "twice or more")
+_RATIOS = ("half or less", "right", "twice or more")
 
 
 def _whole(compared: Compared, values: Array) -> Array:
