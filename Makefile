@@ -1,5 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile
 
 .PHONY: demo test lint bench gpu
 
@@ -30,5 +31,5 @@ gpu: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	touch $@

@@ -37,9 +37,8 @@ def cover(request: Request) -> Body:
 def picture(request: Request) -> Body:
     """A thumbnail, a whole sample, or the tile in one `row` and `column`. Only reduced pictures are lossy."""
     store, other, id = request.table().store, request.other(), _id(request)
-    if (layer := request.get("layer")) not in layers(store, True) | {PHOTO: ""} | (
-        layers(other.store) if other else {}
-    ):
+    known = {PHOTO, *layers(store, compared=True), *(layers(other.store) if other else ())}
+    if (layer := request.get("layer")) not in known:
         raise NotFound(f"The store has no picture {layer!r}.")
     if request.get("small"):
         return _thumbnail(request, id, layer)

@@ -131,3 +131,14 @@ def test_a_models_option_outweighs_its_stores_and_unlike_caps_do_not_compete(sto
 def test_an_unknown_format_is_refused(stores):
     with pytest.raises(PrepError, match="--format is"):
         prep.compare(stores[0], {"a": "a"}).table("html")
+
+
+def test_a_table_claims_no_interval_and_no_exclusion_that_it_lacks(build):
+    ones = {"depth": np.ones((4, 4))}
+    store = store_of(build, {"a/0": ones, "a/1": ones, "b/0": ones | {"split": "train"}})
+    predictions = {"m": written({"a/0": ones["depth"], "a/1": ones["depth"]})}
+    prep.exclude(store.location, ["b/0"], quiet=True)
+    table = prep.compare(store.location, predictions).table("markdown")
+    assert "Means over images." in table and "has taken" not in table
+    prep.exclude(store.location, ["a/1"], quiet=True)
+    assert "has taken" in prep.compare(store.location, predictions).table("markdown")

@@ -24,6 +24,7 @@ from prep.store import journal
 from prep.store.folder import Folder, RemoteFolder
 from tests import toy
 from tests.support import TOY, completed, not_pausing, serving, start, until
+from tests.viewing.support import shown, text
 
 SECRET = "the-secret-of-this-test"
 # The command, with a lease that is renewed, and seen to be dead, ten times as fast.
@@ -218,6 +219,15 @@ def constant(store, value):
 def teachers(store):
     store = prep.open(store)
     return {float(sample["teacher"][0, 0]) if "teacher" in sample else None for sample in (store[0], store[-1])}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_viewer_reads_a_bucket_and_follows_its_changes(run, upload):
+    run()
+    with prep.view(url := upload(), port=0) as viewer:
+        assert len(shown(viewer)) == 16 and "depth: 1" in text(viewer, "pixel", id="a/000")
+        prep.exclude(url, ["a"], quiet=True, overwrite=True)
+        assert len(shown(viewer)) == 12
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -1,13 +1,11 @@
 """What `prep view` serves, and to whom."""
 
-import html
 import os
 import re
 import signal
 import socket
-from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote
 
 import numpy as np
 import psutil
@@ -20,21 +18,7 @@ from prep.geometry.curves import Curve, Depth
 from prep.viewing import cloud, pages
 from tests.evaluation.support import store_of
 from tests.support import flip_bit, start
-
-
-def ask(viewer, path, method="GET", headers={}, **parameters):  # noqa: B006
-    connection = HTTPConnection("127.0.0.1", viewer.port)
-    connection.request(method, f"/{path}?{urlencode(parameters)}", headers=headers)
-    response = connection.getresponse()
-    return response.status, response.read()
-
-
-def text(viewer, path, **parameters):
-    return html.unescape(ask(viewer, path, **parameters)[1].decode())
-
-
-def shown(viewer, **parameters):
-    return re.findall(r'<span class="id">(.*)</span>', text(viewer, "grid", **parameters))
+from tests.viewing.support import ask, shown, text
 
 
 @pytest.fixture
