@@ -5,6 +5,7 @@ Each kind has a degree, which is 1 where a sample becomes suspect. Its score is 
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from prep.checking import copies, edges, measures
 from prep.checking.views import medians
 from prep.fields import DEPTH_MASK, Array
 from prep.places import SPLITS
-from prep.store.tables import column
+from prep.store.tables import numbers
 
 COLUMNS = ("depth_pixels", "valid_pixels", "sky_pixels", f"{DEPTH_MASK.name}_pixels", "nearest", "median", "farthest")
 """Those of the manifest that tell something of every sample, with no pixel read."""
@@ -68,9 +69,7 @@ def _spikes(values: Array, scenes: Array) -> tuple[Array, Array]:
 def _degrees(table: pa.Table, metric: bool) -> Iterator[tuple[str, Array, Callable[[int], str]]]:
     """Each kind with every sample's degree, or NaN, and a function that words a sample's evidence."""
     scenes = pc.dictionary_encode(table["scene"].combine_chunks()).indices.to_numpy()
-
-    def values(name: str) -> Array:
-        return np.asarray(column(table, name).to_numpy(), float)
+    values = partial(numbers, table)
 
     contrast = values("contrast")
     yield (

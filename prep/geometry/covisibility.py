@@ -29,16 +29,15 @@ class Sketch:
         """`depth` is NaN where there is no surface. None if there is none at all."""
         if not (known := np.flatnonzero(depth > 0)).size:
             return None
-        rows, columns = np.divmod(known[np.random.default_rng(0).integers(known.size, size=_LOOKED_AT)], depth.shape[1])
-        rays = camera.rays(np.stack([columns, rows], axis=1).astype(float), steps=12)
-        z = depth[rows, columns] / (lens.lengths(rays) if is_ray else 1.0)
+        chosen = known[np.random.default_rng(0).integers(known.size, size=_LOOKED_AT)]
+        points, rays = lens.unprojected(camera, depth, is_ray, chosen)
         low, scale = rays.min(axis=0), _CELLS / (np.ptp(rays, axis=0) * 1.001 + 1e-9)
         cells = tuple(((rays - low) * scale).astype(int).T)
         depths = np.full((2, _CELLS, _CELLS), np.nan, np.float32)
-        np.fmin.at(depths[0], cells, z)
-        np.fmax.at(depths[1], cells, z)
+        np.fmin.at(depths[0], cells, points[:, 2])
+        np.fmax.at(depths[1], cells, points[:, 2])
         pose = np.vstack([pose[:3], (0, 0, 0, 1)])
-        seen: Array = np.column_stack([rays * z[:, None], z])[:_POINTS]
+        seen: Array = points[:_POINTS]
         to_grid = cameras.intrinsics(*scale, *(-low * scale)) @ cameras.inverted(pose)[:3]
         return cls(seen @ pose[:3, :3].T + pose[:3, 3], to_grid, depths)
 

@@ -70,3 +70,11 @@ def lengths(rays: Array) -> Array:
     """The distance from the camera's centre along each ray, for each unit of z."""
     square: Array = 1 + rays[..., 0] ** 2 + rays[..., 1] ** 2
     return np.sqrt(square)
+
+
+def unprojected(camera: Lens, depth: Array, is_ray: bool, chosen: Array) -> tuple[Array, Array]:
+    """The points in the camera's axes, and the rays, of the pixels that are `chosen` by their flat indices."""
+    rows, columns = np.divmod(chosen, depth.shape[1])
+    rays = camera.rays(np.stack([columns, rows], axis=1).astype(float), steps=12)
+    z: Array = depth[rows, columns] / (lengths(rays) if is_ray else 1.0)
+    return np.column_stack([rays * z[:, None], z]), rays

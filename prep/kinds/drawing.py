@@ -39,10 +39,10 @@ class Canvas(NamedTuple):
 
     photo: Array
     size: Size
-    by_kind: Mapping[str, Array] = {}
-    whole: Mapping[str, Array] = {}
-    ends: Mapping[str, tuple[float, float]] = {}
-    metric: Sequence[str] = ()
+    by_kind: Mapping[str, Array]
+    whole: Mapping[str, Array]
+    ends: Mapping[str, tuple[float, float]]
+    metric: Sequence[str]
 
     @property
     def sky(self) -> Array:

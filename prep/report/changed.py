@@ -63,15 +63,18 @@ def _other_meaning(*samples: Pictures) -> str:
     return f" But Before holds {was}, and After holds {now}." * (was != now)
 
 
+def title(name: str) -> str:
+    return f"Where {'photo' if name == PHOTO else name} differs"
+
+
 def panel(before: Pictures, after: Pictures, name: str, side: int = SIDE) -> Panel | None:
     """A picture of where a field differs, which two pictures side by side may not show."""
     if (flags := differing(before, after, name)) is None:
         return None
     dimmed, count = after.photo(side) // 2, int(flags.sum())
-    what = "photo" if name == PHOTO else name
     caveat = _other_meaning(before, after) if before.has_curve(name) and after.has_curve(name) else ""
     if not count:
-        return Panel(f"Where {what} differs", dimmed, note=f"The numbers are equal.{caveat}")
+        return Panel(title(name), dimmed, note=f"The numbers are equal.{caveat}")
     key = [(MARK, f"{units.pixels(count)} of {flags.size:,}")]
     note = _details(before, after, name, flags) + caveat
-    return Panel(f"Where {what} differs", drawing.highlighted(dimmed, flags), key=key, note=note)
+    return Panel(title(name), drawing.highlighted(dimmed, flags), key=key, note=note)

@@ -30,6 +30,7 @@ class Pictures:
         self.store, self.id = store, id
         self.names = in_order(store, store.fields_of(id))
         self._stored: Sample = {}
+        self._photos: dict[Size, Array] = {}
 
     def stored(self, name: str) -> Array:
         if name not in self._stored:
@@ -62,27 +63,34 @@ class Pictures:
         """The ends of the colour bar for its depth."""
         return drawing.span(self.distances) if self.has_curve(DEPTH) else None
 
-    def _canvas(self, names: Collection[str], size: Size, ends: Ends | None) -> tuple[Sample, Canvas]:
-        types, whole = self.store.types, {n: self.distances if self.has_curve(n) else self.stored(n) for n in names}
+    def _at_both_sizes(self, names: Collection[str], size: Size) -> tuple[Sample, Sample]:
+        whole = {name: self.distances if self.has_curve(name) else self.stored(name) for name in names}
         whole = {name: each.astype(np.float32) if each.dtype == np.float16 else each for name, each in whole.items()}
-        small = Frame(whole, types, self.size).resized(size).arrays
-        photo = drawing.eight_bit(small[PHOTO]) if PHOTO in small else np.full((*size, 3), 128, np.uint8)
-        by_kind = {types[name].kind: values for name, values in small.items() if name in fields.STANDARD}
-        bars = {DEPTH: ends} if DEPTH in names and (ends := ends or self.ends) else {}
-        return small, Canvas(photo, self.size, by_kind, whole, bars, list(bars) * self.is_metric)
+        return whole, Frame(whole, self.store.types, self.size).resized(size).arrays
 
     def photo(self, side: int = SIDE) -> Array:
-        """The photo as 8-bit RGB, or plain grey if the sample has none."""
-        return self._canvas({PHOTO}.intersection(self.names), resample.fitted(self.size, side), None)[1].photo
+        """The photo as 8-bit RGB, or plain grey if the sample has none. Every picture of this size shares it."""
+        size = resample.fitted(self.size, side)
+        if PHOTO not in self.names:
+            return np.full((*size, 3), 128, np.uint8)
+        if size not in self._photos:
+            self._photos[size] = drawing.eight_bit(self._at_both_sizes([PHOTO], size)[1][PHOTO])
+        return self._photos[size]
 
     def panels(self, name: str, side: int = SIDE, ends: Ends | None = None) -> Iterator[Panel]:
         """One field's pictures, whose longer side is at most `side`. `ends` replaces those of its depth's bar."""
         if name not in self.names or not (kind := kinds.of(self.store.types[name])).picture_titles:
             return
-        wanted = (*kind.drawn_with, kind.moves_with)
-        others = [n for n in self.names if n == PHOTO or (n in fields.STANDARD and fields.STANDARD[n].kind in wanted)]
-        small, canvas = self._canvas({name, *others}, resample.fitted(self.size, side), ends)
-        yield from [Panel("Photo", canvas.photo)] if name == PHOTO else kind.panels(small[name], canvas)
+        types, photo, wanted = self.store.types, self.photo(side), (*kind.drawn_with, kind.moves_with)
+        if name == PHOTO:
+            yield Panel("Photo", photo)
+            return
+        others = [n for n in self.names if n in fields.STANDARD and fields.STANDARD[n].kind in wanted]
+        whole, small = self._at_both_sizes({name, *others}, resample.size_of(photo))
+        shown = {PHOTO: photo} | small if PHOTO in self.names else small
+        by_kind = {types[n].kind: values for n, values in shown.items() if n in fields.STANDARD}
+        bars = {DEPTH: ends} if name == DEPTH and (ends := ends or self.ends) else {}
+        yield from kind.panels(small[name], Canvas(photo, self.size, by_kind, whole, bars, list(bars) * self.is_metric))
 
     def gallery(self, names: Collection[str] | None = None, ends: Ends | None = None) -> list[Panel]:
         """The pictures that show these fields. By default, that is all fields, each of them once."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from prep.checking.suspects import Suspect
 from prep.fields import DEPTH_MASK, Array
-from prep.store.tables import column
+from prep.store.tables import numbers
 
 MASK_SHARE = f"{DEPTH_MASK.name}_share"
 _COUNTS = ("depth", "valid", "sky", "clipped", DEPTH_MASK.name)
@@ -15,16 +15,12 @@ COLUMNS = ("id", "status", "sky_agreement", "pose_wrong", *(f"{name}_pixels" for
 _MOSTLY = 0.9
 
 
-def _values(table: pa.Table, name: str) -> Array:
-    return np.asarray(column(table, name).cast(pa.float64()).to_numpy(), float)
-
-
 def shares(table: pa.Table) -> dict[str, Array]:
     """The manifest's counts of pixels as shares, which are NaN for a sample that has no such count.
 
     Sky is no fault, so valid pixels are a share of those outside it. Clipped and masked ones are a share of the valid.
     """
-    pixels, valid, sky, clipped, kept = (_values(table, f"{name}_pixels") for name in _COUNTS)
+    pixels, valid, sky, clipped, kept = (numbers(table, f"{name}_pixels") for name in _COUNTS)
     sky, known = np.nan_to_num(sky), np.maximum(valid, 1)
     found = {"valid_share": valid / np.maximum(pixels - sky, 1), "sky_share": sky / pixels}
     return found | {"clipped_share": clipped / known, MASK_SHARE: kept / known}
@@ -39,9 +35,9 @@ def warnings(written: pa.Table, checked: list[Suspect]) -> dict[str, list[str]]:
     for each in checked:
         found[each.id].append(f"Suspect, {each.kind} ({each.score:.2f}): {each.evidence}")
     faults = {
-        "No pixel has valid depth": _values(written, "valid_pixels") == 0,
+        "No pixel has valid depth": numbers(written, "valid_pixels") == 0,
         "Nearly all of its depth is clipped": shares(written)["clipped_share"] >= _MOSTLY,
-        "Its mask is empty, as the photo does not bear out the depth's pose": _values(written, "pose_wrong") == 1,
+        "Its mask is empty, as the photo does not bear out the depth's pose": numbers(written, "pose_wrong") == 1,
     }
     for fault, rows in faults.items():
         for id in written["id"].filter(rows).to_pylist():
@@ -57,7 +53,7 @@ def samples_to_show(written: pa.Table, warned: list[str], each: int, ordinary: i
         ("Among the fewest valid pixels: {:.1%} of those outside the sky", found["valid_share"], 1),
         ("Among the most clipped: {:.1%} of the valid pixels", found["clipped_share"], -1),
         ("Among the smallest masks: {:.1%} of the valid pixels", found[MASK_SHARE], 1),
-        ("Among the lowest skyline agreements: {:.0%}", _values(written, "sky_agreement"), 1),
+        ("Among the lowest skyline agreements: {:.0%}", numbers(written, "sky_agreement"), 1),
     )
     for note, values, sign in rankings:
         order = np.argsort(sign * values, kind="stable")[: np.count_nonzero(values == values)]

@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prep.errors import DamagedStore
+from prep.fields import Array
 
 _TYPES = {
     pa.string(): ("id", "scene", "split", "status", "reason", "detail", "file", "roles", "reads"),
@@ -43,6 +45,11 @@ def column(table: pa.Table, name: str) -> pa.ChunkedArray:
     if name in table.column_names:
         return table[name]
     return pa.chunked_array([pa.nulls(len(table), column_type(name) or pa.int64())])
+
+
+def numbers(table: pa.Table, name: str) -> Array:
+    """A column as floats, with NaN where a sample has no value."""
+    return np.asarray(column(table, name).cast(pa.float64()).to_numpy(), float)
 
 
 def with_status(table: pa.Table, status: str) -> pa.Table:

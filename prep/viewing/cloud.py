@@ -9,6 +9,7 @@ from prep.errors import DamagedStore, PrepError
 from prep.fields import Array
 from prep.geometry import cameras, lens
 from prep.kinds import drawing
+from prep.report.pictures import PHOTO, Pictures
 from prep.store import surfaces
 from prep.store.reader import Store
 
@@ -40,22 +41,17 @@ def _outline(rays: Array, length: float) -> Array:
     return np.linspace(starts, np.concatenate([np.roll(corners, 1, axis=0), 0 * corners]), 80).reshape(-1, 3)
 
 
-def _seen(store: Store, id: str) -> tuple[Array, Array, Array]:
-    """Seeded points of a frame in its camera's axes, their rays and their colours."""
+def _seen(store: Store, id: str) -> tuple[Array, Array, Array, Array | None]:
+    """Seeded points of a frame in its camera's axes, their rays and their colours, and the frame's pose, if any."""
     assert store.depth
-    surface = surfaces.of(store, id, "rgb")
+    surface, sample = surfaces.of(store, id, "pose"), Pictures(store, id)
     known = np.flatnonzero(surface.distances > 0)
     known = np.random.default_rng(0).choice(known, min(len(known), _POINTS), replace=False)
-    rows, columns = np.divmod(known, surface.distances.shape[1])
-    rays = surface.lens.rays(np.stack([columns, rows], axis=1).astype(float), steps=12)
-    z = surface.distances[rows, columns] / (lens.lengths(rays) if store.depth.kind == "ray" else 1.0)
-    photo, step = surface.sample.get("rgb"), surface.step
-    colours = np.full((len(z), 3), 160) if photo is None else drawing.eight_bit(photo[::step, ::step])[rows, columns]
-    return np.column_stack([rays * z[:, None], z]), rays, colours
-
-
-def _pose(store: Store, id: str) -> Array:
-    return cameras.rigid(store.arrays(id, ["pose"])["pose"].astype(float))
+    places, rays = lens.unprojected(surface.lens, surface.distances, store.depth.kind == "ray", known)
+    colours = np.full((len(known), 3), 160)
+    if PHOTO in sample.names:
+        colours = drawing.eight_bit(sample.stored(PHOTO)[:: surface.step, :: surface.step]).reshape(-1, 3)[known]
+    return places, rays, colours, surface.sample.get("pose")
 
 
 def of(store: Store, id: str, neighbours: tuple[str, ...]) -> Cloud:
@@ -63,23 +59,26 @@ def of(store: Store, id: str, neighbours: tuple[str, ...]) -> Cloud:
     if lacking := {"depth", "intrinsics"} - {*store.fields_of(id)} or ({"depth"} if not store.depth else None):
         raise PrepError(f"This sample has no point cloud, since it has no {' and no '.join(sorted(lacking))}.")
     posed = [each for each in [id, *neighbours] if {"depth", "intrinsics", "pose"} <= {*store.fields_of(each)}]
-    parts, ids, depth = list[Array](), list[str](), 0.0
-    for each in posed[:FRAMES] if id in posed else [id]:
-        with contextlib.suppress(*[DamagedStore] * (each != id)):
-            places, rays, colours = _seen(store, each)
-            if not len(places) and each == id:
-                raise PrepError("This sample has no point cloud, since none of its depth is usable.")
-            if not len(places):
-                continue
-            depth = depth or float(np.median(places[:, 2]))
+    frames = {id: _seen(store, id)}
+    own, _, _, first_pose = frames[id]
+    if not len(own):
+        raise PrepError("This sample has no point cloud, since none of its depth is usable.")
+    for each in posed[1:FRAMES] if id in posed else ():
+        with contextlib.suppress(DamagedStore):
+            if len((frame := _seen(store, each))[0]):
+                frames[each] = frame
+    parts, length = list[Array](), float(np.median(own[:, 2])) / 12
+    for number, (places, rays, colours, pose) in enumerate(frames.values()):
+        to_first = np.eye(4)
+        if number:
+            assert first_pose is not None and pose is not None
             # In float64, and from one camera to the other: Earth-centred poses would lose metres in float32.
-            to_first = np.eye(4) if each == id else cameras.inverted(_pose(store, id)) @ _pose(store, each)
-            points = np.zeros(len(places := np.concatenate([places, _outline(rays, depth / 12)])), POINT)
-            points["place"], points["photo"][: len(colours)] = places @ to_first[:3, :3].T + to_first[:3, 3], colours
-            points["frame"], points["frame"][len(colours) :] = len(ids), len(ids) + _CAMERA
-            parts.append(points)
-            ids.append(each)
+            to_first = cameras.inverted(first_pose.astype(float)) @ cameras.rigid(pose.astype(float))
+        points = np.zeros(len(places := np.concatenate([places, _outline(rays, length)])), POINT)
+        points["place"], points["photo"][: len(colours)] = places @ to_first[:3, :3].T + to_first[:3, 3], colours
+        points["frame"], points["frame"][len(colours) :] = number, number + _CAMERA
+        parts.append(points)
     points = np.concatenate(parts)
     some: Array = points["place"][::16]
     centre = np.quantile(some, (0.1, 0.9), axis=0).mean(axis=0)
-    return Cloud(points, ids, centre.tolist(), float(np.quantile(np.linalg.norm(some - centre, axis=1), 0.9)))
+    return Cloud(points, list(frames), centre.tolist(), float(np.quantile(np.linalg.norm(some - centre, axis=1), 0.9)))

@@ -72,12 +72,13 @@ class Browsing:
         self.rows = self.table.rows(
             request.query, self.table.among(list(self.table.warnings)) if only == "warnings" else subsets.get(only)
         )
+        self.layers = layers(self.table.store, bool(self.other))
         self.context = {
             "marks": int(self.marked.sum()),
             "command": f"prep exclude {units.path(served.location)} {units.path(served.marks.path)}",
             "alert": problem,
             "generated": locations.is_generated(served.location, self.table.store.attributes.digest),
-            "layers": layers(self.table.store, bool(self.other)),
+            "layers": self.layers,
         }
 
     def about(self, row: int) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from prep import units
+from prep.checking import kept
 from prep.errors import PrepError
 from prep.fields import Array
 from prep.kinds.drawing import Panel
@@ -12,7 +13,7 @@ from prep.report.pictures import PHOTO
 from prep.viewing import cloud, pages
 from prep.viewing.request import PREVIEW, TILE, Request
 from prep.viewing.samples import SampleTable
-from prep.viewing.state import CHANGES, Served, layers
+from prep.viewing.state import CHANGES, Served
 
 _STRIDES = (1, 2, 5, 10, 30)
 
@@ -47,7 +48,7 @@ def _add_cloud(pane: Pane, request: Request, table: SampleTable) -> None:
     found = cloud_of(request, table)
     url = request.data("points", pane.name, id=request.get("id"), cloud=request.get("cloud"))
     pane.stage = {"points": url, "centre": found.centre, "radius": found.radius, "colours": cloud.COLOURS}
-    pane.extent = units.distance(2 * found.radius, bool(table.store.depth and table.store.depth.unit == "metres"))
+    pane.extent = units.distance(2 * found.radius, kept.is_metric(table.store))
     pane.frames = list(zip(cloud.COLOURS, found.ids, strict=False))
 
 
@@ -87,7 +88,7 @@ def _steps(table: SampleTable, row: int, orders: dict[str, tuple[Array, int]]) -
 
 def sample(request: Request) -> str:
     browsing, id = pages.Browsing(request), request.get("id")
-    table, offered = browsing.table, layers(browsing.table.store, bool(browsing.other))
+    table, offered = browsing.table, browsing.layers
     frames, held = table.frames_of(row := table.row_of(id)), {*table.store.fields_of(id)} - {PHOTO}
     layer = request.layer(offered, next((name for name in offered if name in held), PHOTO))
     before = request.stores[request.get("before")] if browsing.other else None

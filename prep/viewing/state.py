@@ -28,7 +28,7 @@ def layers(store: Store, compared: bool = False) -> dict[str, str]:
         titles = ["Photo"] if name == PHOTO else kinds.of(store.types[name]).picture_titles
         found |= {f"{name}.{number}".removesuffix(".0"): title for number, title in enumerate(titles)}
         if compared and store.types[name].per_pixel:
-            found[f"{name}.{CHANGES}"] = f"Where {'photo' if name == PHOTO else name} differs"
+            found[f"{name}.{CHANGES}"] = changed.title(name)
     return found
 
 
