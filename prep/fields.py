@@ -13,7 +13,7 @@ type Array = npt.NDArray[Any]
 type Sample = dict[str, Array]
 type Size = tuple[int, int]
 type Window = tuple[slice, slice]
-type Codec = Literal["bitshuffle", "shuffle", "zstd"]
+type Codec = Literal["bitshuffle", "shuffle", "lz4", "zstd"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def decoded_name(name: str) -> str:
 
 
 RGB = Field("rgb", "uint8", ("y", "x", 3), "bitshuffle", "image")
-RGB_FILE = Field("rgb_file", "uint8", ("n",), kind="image_file", step=1 << 19, most=1 << 25)
+RGB_FILE = Field("rgb_file", "uint8", ("n",), "lz4", "image_file", step=1 << 19, most=1 << 25)
 RENDER = RGB.but(name="render")
 SHADING = RGB.but(name="shading", kind="layer")
 ALBEDO = SHADING.but(name="albedo")
@@ -62,9 +62,10 @@ NORMALS = RGB.but(name="normals", kind="normals")
 DEPTH = Field("depth", "float32", ("y", "x"), "shuffle", "depth")
 # Depth that came from integers, or is mostly holes, repeats whole values. A byte shuffle would hide that from zstd.
 SENSOR_DEPTH = DEPTH.but(codec="zstd")
-SPARSE_DEPTH = SENSOR_DEPTH.but(kind="sparse_depth")
+# With so many holes, LZ4 takes a little more room than zstd, and is read three times as fast.
+SPARSE_DEPTH = DEPTH.but(codec="lz4", kind="sparse_depth")
 DISPARITY = DEPTH.but(name="disparity", kind="disparity")
-DENSE_ORDINAL = SENSOR_DEPTH.but(name="ordinal", kind="ordinal")
+DENSE_ORDINAL = SPARSE_DEPTH.but(name="ordinal", kind="ordinal")
 ORDINAL = DENSE_ORDINAL.but(kind="sparse_ordinal")
 PAIRS = Field("pairs", "int32", ("n", 5), kind="pairs", step=256, most=2048)
 FLOW = Field("flow", "float32", ("y", "x", 2), "shuffle", "flow")

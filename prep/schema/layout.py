@@ -71,3 +71,8 @@ class Layout:
 
     def with_fields(self, fields: Iterable[Field]) -> "Layout":
         return replace(self, fields=tuple(fields))
+
+    def compressed_like(self, other: "Layout") -> "Layout":
+        """This layout with the codecs that the other has for fields of the same names."""
+        codecs = {field.name: field.codec for field in other.fields}
+        return self.with_fields(field.but(codec=codecs.get(field.name, field.codec)) for field in self.fields)

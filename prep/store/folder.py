@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import xxhash
 
-from prep.locations import Location, absolute, change_token, is_url, read_range, reading, remote
+from prep.locations import Location, OpenFile, absolute, change_token, is_url, read_range, reading, remote
 
 _WRITE_BACK = 1 << 22
 
@@ -143,13 +143,8 @@ class LocalFolder(Folder):
     def stream(self, name: str) -> AbstractContextManager[IO[bytes]]:
         return open(self._descriptor(name), "rb")
 
-    @contextmanager
-    def ranges(self, name: str) -> Iterator[Callable[[int, int], bytes]]:
-        descriptor = self._descriptor(name)
-        try:
-            yield lambda offset, length: os.pread(descriptor, length, offset)
-        finally:
-            os.close(descriptor)
+    def ranges(self, name: str) -> AbstractContextManager[Callable[[int, int], bytes]]:
+        return OpenFile(self._descriptor(name))
 
     def status(self, name: str) -> tuple[int, object]:
         status = os.stat(self._prefix + name, dir_fd=self._pinned)

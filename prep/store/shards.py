@@ -5,9 +5,11 @@ CRC-32C. A chunk is its compressed bytes and their CRC-32C.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, cast
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
 import google_crc32c
 import imagecodecs
@@ -22,27 +24,26 @@ from prep.store.folder import Fingerprint, Folder
 type Ranges = Callable[[int, int], bytes]
 """A function from offset and length to a file's bytes."""
 ABSENT = 2**64 - 1
-_ZSTD_LEVEL, _LZ4_LEVEL = 1, 5
+_ZSTD_LEVEL = 1
+# Blosc's shuffle and level for each codec. The level only tells LZ4 how far to skip over what it cannot match.
+_BLOSC = {"bitshuffle": ("bitshuffle", 5), "shuffle": ("shuffle", 5), "lz4": ("noshuffle", 9)}
 
 
 def codec(grid: Grid) -> dict[str, Any]:
     """The Zarr metadata of what `_compress` does."""
     if grid.field.codec == "zstd":
         return {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}
-    blosc = {"cname": "lz4", "clevel": _LZ4_LEVEL, "shuffle": grid.field.codec, "blocksize": 0}
+    shuffle, level = _BLOSC[grid.field.codec]
+    blosc = {"cname": "lz4", "clevel": level, "shuffle": shuffle, "blocksize": 0}
     return {"name": "blosc", "configuration": {"typesize": grid.dtype.itemsize} | blosc}
 
 
 def _compress(grid: Grid, chunk: Array) -> bytes:
     if grid.field.codec == "zstd":
         return bytes(imagecodecs.zstd_encode(_flat(chunk), _ZSTD_LEVEL))
-    shuffle = (
-        imagecodecs.BLOSC.SHUFFLE.BITSHUFFLE if grid.field.codec == "bitshuffle" else imagecodecs.BLOSC.SHUFFLE.SHUFFLE
-    )
+    shuffle, level = _BLOSC[grid.field.codec]
     # Not flattened to bytes: the shuffle goes by the array's own item size, whatever `typesize` says.
-    return bytes(
-        imagecodecs.blosc_encode(cast(Any, chunk), _LZ4_LEVEL, compressor="lz4", shuffle=shuffle, numthreads=1)
-    )
+    return bytes(imagecodecs.blosc_encode(cast(Any, chunk), level, compressor="lz4", shuffle=shuffle, numthreads=1))
 
 
 def _decompress(grid: Grid, data: Any, out: Array) -> None:
@@ -74,10 +75,19 @@ def _checked(data: memoryview, what: str) -> memoryview:
     return data[:-4]
 
 
-def _chunks(grid: Grid, box: Sequence[range]) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
-    """Each chunk that `box` touches: its number in the row, and the overlap as slices of the chunk and of the box."""
-    axes, stride = [], grid.per_row
-    for span, step, count in zip(box, grid.chunk, grid.counts, strict=True):
+class _Piece(NamedTuple):
+    """A chunk's number in its row, and its overlap with a box, as slices of the chunk and of the box."""
+
+    number: int
+    inside: tuple[slice, ...]
+    outside: tuple[slice, ...]
+
+
+@lru_cache(maxsize=64)  # as most reads and writes are of whole frames, which have few sizes
+def _pieces(chunk: tuple[int, ...], counts: tuple[int, ...], *box: range) -> list[_Piece]:
+    """The chunks that `box` touches, on a grid with this `chunk` and these `counts`."""
+    axes, stride = [], math.prod(counts)
+    for span, step, count in zip(box, chunk, counts, strict=True):
         stride //= count
         parts = []
         for edge in range(span.start // step * step, span.stop if span else 0, step):
@@ -86,14 +96,18 @@ def _chunks(grid: Grid, box: Sequence[range]) -> Iterator[tuple[int, tuple[slice
                 (edge // step * stride, slice(low - edge, high - edge), slice(low - span.start, high - span.start))
             )
         axes.append(parts)
-    for combination in itertools.product(*axes):
-        numbers, inside, outside = zip(*combination, strict=True)
-        yield sum(numbers), inside, outside
+    combinations = (zip(*combination, strict=True) for combination in itertools.product(*axes))
+    return [_Piece(sum(numbers), inside, outside) for numbers, inside, outside in combinations]
+
+
+@lru_cache(maxsize=64)  # as NumPy is slow to name a type
+def _description(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    return f"{dtype.name}{shape}".encode()
 
 
 def digest(array: Array) -> int:
     """A digest of an array's type, shape and values."""
-    state = xxhash.xxh3_64(f"{array.dtype.name}{array.shape}".encode())
+    state = xxhash.xxh3_64(_description(array.dtype, array.shape))
     state.update(_flat(np.ascontiguousarray(array)))
     return state.intdigest()
 
@@ -124,10 +138,10 @@ class ShardWriter:
         return self._chunk
 
     def add(self, row: int, array: Array) -> None:
-        array = np.atleast_1d(array)
-        for number, inside, outside in _chunks(self._grid, [range(length) for length in array.shape]):
+        array, grid = np.atleast_1d(array), self._grid
+        for number, inside, outside in _pieces(grid.chunk, grid.counts, *map(range, array.shape)):
             start = self._size
-            self._put(_compress(self._grid, self._as_chunk(array[outside], inside)))
+            self._put(_compress(grid, self._as_chunk(array[outside], inside)))
             self._index[row, number] = start, self._size - start
 
     def finish(self) -> Fingerprint:
@@ -151,31 +165,31 @@ class ArrayReader:
     def _fetch(self, read: Ranges, shard: int, spans: list[list[int]]) -> Iterable[memoryview]:
         return fetched(read, spans, 0, 1 << 20)  # as much as stays in the processor's cache
 
-    @contextmanager
-    def _opened(self, shard: int) -> Iterator[Ranges]:
+    def _from_shard[T](self, shard: int, take: Callable[..., T], *arguments: object) -> T:
+        """Call `take` with the open file of a shard, the shard and these arguments. Damage is given the file's name."""
         name = self._grid.file(shard)
         try:
             with self._ranges(name) as read:
-                yield read
+                return take(read, shard, *arguments)
         except FileNotFoundError:
             raise DamagedStore(f"{name} is missing") from None
         except DamagedStore as error:
             raise DamagedStore(f"{name} {str(error).removeprefix(f'{name} ')}") from None
 
     def read(self, row: int, box: Sequence[range]) -> Array:
-        shard, row = divmod(row, self._grid.rows)
-        with self._opened(shard) as read:
-            return self._read(read, shard, row, box)
+        return self._from_shard(row // self._grid.rows, self._read, row % self._grid.rows, box)
 
     def whole(self, row: int, shape: Sequence[int]) -> Array:
         return self.read(row, [range(length) for length in shape])
 
     def together(self, shard: int, shapes: Mapping[int, Sequence[int]]) -> list[Array]:
         """The arrays of several rows of one shard, by a single read of all of it."""
-        with self._opened(shard) as read:
-            data = read(0, self._size(self._grid.file(shard)))
-            boxes = ((row % self._grid.rows, list(map(range, shape))) for row, shape in shapes.items())
-            return [self._read(lambda at, length: data[at : at + length], shard, *box) for box in boxes]
+        return self._from_shard(shard, self._together, shapes)
+
+    def _together(self, read: Ranges, shard: int, shapes: Mapping[int, Sequence[int]]) -> list[Array]:
+        data = read(0, self._size(self._grid.file(shard)))
+        boxes = ((row % self._grid.rows, list(map(range, shape))) for row, shape in shapes.items())
+        return [self._read(lambda at, length: data[at : at + length], shard, *box) for box in boxes]
 
     def _index(self, read: Ranges, shard: int) -> memoryview:
         """A shard's whole index, checked: in a cut shard, its misplaced entries could name another sample's chunks."""
@@ -196,16 +210,16 @@ class ArrayReader:
 
     def _read(self, read: Ranges, shard: int, row: int, box: Sequence[range]) -> Array:
         grid, entries = self._grid, self._entries(read, shard, row)
-        chunks = list(_chunks(grid, box))
-        spans = [[entries.item(number, 0), entries.item(number, 1)] for number, _, _ in chunks]
-        if any(offset + length > self._index_starts[shard] for offset, length in spans):
+        pieces, end = _pieces(grid.chunk, grid.counts, *box), self._index_starts[shard]
+        spans = [entries[piece.number].tolist() for piece in pieces]
+        if max(map(sum, spans), default=0) > end:
             raise DamagedStore("lacks a chunk")
         chunk, shape = np.empty(grid.chunk, grid.dtype), tuple(map(len, box))
         # Most of a chunk's first rows are handed out where they lie.
-        direct = len(chunks) == 1 and shape[1:] == grid.chunk[1:] and chunks[0][1][0].start == 0
+        direct = len(pieces) == 1 and shape[1:] == grid.chunk[1:] and pieces[0].inside[0].start == 0
         direct = direct and shape[0] > 0.9 * grid.chunk[0]
         out = chunk[: shape[0]] if direct else np.empty(shape, grid.dtype)
-        for (_, inside, outside), data in zip(chunks, self._fetch(read, shard, spans), strict=True):
+        for (_, inside, outside), data in zip(pieces, self._fetch(read, shard, spans), strict=True):
             _decompress(grid, _checked(data, "a chunk"), chunk)
             if not direct:
                 out[outside] = chunk[inside]

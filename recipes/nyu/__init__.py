@@ -17,7 +17,7 @@ from .evaluation import BENCHMARK, FRAME
 from .scenes import PLACES
 
 RGB_CAMERA = (518.857901, 519.469611, 325.582449, 253.736166)  # depth is aligned to colour
-MEASURED_DEPTH = fields.SENSOR_DEPTH.but(name="measured_depth")
+MEASURED_DEPTH = fields.SENSOR_DEPTH.but(name="measured_depth", codec="lz4")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import zarr
 
 import prep
+from prep import demo
 from prep.manifest.record import Manifest
 from prep.schema import migration
 from tests.released.record import RECIPES, contents
@@ -94,6 +96,25 @@ def test_a_rerun_keeps_the_jpegs(rerun):
     result = rerun("megadepth")
     assert result.worked == 0 and not result.difference.ids()
     assert_whole("megadepth")
+
+
+def test_a_store_that_grows_keeps_the_codecs_that_it_was_begun_with(rerun):
+    """Today's recipe would give the photos LZ4, and one array cannot hold chunks of two codecs."""
+    old = {sample["id"] for sample in prep.open("stores/megadepth.zarr")}
+    demo.generate("megadepth", Path("more"), scenes=1, frames=1, size=RECIPES["megadepth"])
+    [scene] = {path.parents[1] for path in Path("more").rglob("depths")}
+    scene.rename(scene.with_name("5999"))
+    raw = ["raw/megadepth.zip", "more"]
+    grown, fresh = rerun("megadepth", raw), prep.run("megadepth", raw, "fresh.zarr", workers=0, quiet=True)
+    assert 0 < grown.worked == fresh.worked - len(old) and not prep.diff("stores/megadepth.zarr", "fresh.zarr")
+
+    stores = prep.open("stores/megadepth.zarr"), prep.open("fresh.zarr")
+    assert [store.types["rgb_file"].codec for store in stores] == ["zstd", "lz4"]
+    assert contents(stores[0]) == contents(stores[1])
+    photos = (
+        {row.tobytes() for row in zarr.open_array(f"{store.location}/rgb_file")[:] if row.any()} for store in stores
+    )
+    assert next(photos) == next(photos)
 
 
 def test_sources_with_new_stamps_are_converted_once_and_the_store_stays(rerun):

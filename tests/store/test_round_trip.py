@@ -22,7 +22,7 @@ from prep.store import documents, metadata, shards
 from prep.store.folder import LocalFolder
 from prep.store.receipt import SampleWriter
 
-KINDS = [fields.RGB, fields.DEPTH, fields.SENSOR_DEPTH, fields.FLOW, fields.SKY, fields.SEGMENTATION]
+KINDS = [fields.RGB, fields.DEPTH, fields.SENSOR_DEPTH, fields.FLOW, fields.SKY, fields.SEGMENTATION, fields.ORDINAL]
 sides = st.integers(1, 24)
 
 
@@ -171,7 +171,7 @@ def test_smooth_depth_is_shuffled_and_so_shrinks():
     assert writer.finish().size < depth.nbytes / 2
 
 
-@pytest.mark.parametrize("codec", ["bitshuffle", "shuffle"])
+@pytest.mark.parametrize("codec", ["bitshuffle", "shuffle", "lz4"])
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32", "float64"])
 def test_blosc_chunks_of_awkward_lengths_come_back(codec, dtype):
     """They are written by Blosc 1 and read by Blosc 2, whose shuffles differ where a block is no multiple of eight."""

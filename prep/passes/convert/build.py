@@ -155,17 +155,19 @@ class Build:
         return list(guards.losses(made.recipe or header.recipe, made.options or {}, samples, header, plan))
 
     def _resume(self, plan: Plan, settings: list[str]) -> tuple[Layout, resume.Work]:
-        runner, rows = self._runner, None
+        runner, kept = self._runner, None
 
         def usable(receipts: Receipts | None, made: Attributes | Unfinished | None) -> Receipts | None:
-            nonlocal rows
+            nonlocal kept
             if not (receipts and made and (old := made.layout) and made.build.settings in settings):
                 return None
             # A store that began with a handful of samples would otherwise grow into a million files.
             outgrown = plan.layout.rows > 8 * old.rows and len(plan.items) > 64 * old.rows
-            if outgrown or rows not in (None, old.rows) or not resume.same_types(receipts, old, plan.layout):
+            # A store keeps its shards' length and its codecs, as neither is a reason to convert it again.
+            layout = kept or dataclasses.replace(plan.layout, rows=old.rows).compressed_like(old)
+            if outgrown or layout.rows != old.rows or not resume.same_types(receipts, old, layout):
                 return None
-            rows = old.rows
+            kept = layout
             return receipts
 
         finished, staged = usable(runner.finished, runner.attributes), usable(self._staged, self._begun)
@@ -178,7 +180,7 @@ class Build:
                 return False
             return self._unchanged(receipt, members) and among.is_whole(receipt, runner.overwrite)
 
-        layout = dataclasses.replace(plan.layout, rows=rows or plan.layout.rows)
+        layout = kept or plan.layout
         work = resume.assign(plan.items, layout.rows, finished, None if self._reconvert else staged, reusable)
         work.reconverting = reconverting
         return layout, work
