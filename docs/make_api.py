@@ -23,7 +23,7 @@ INTERNAL = {
     "prep.formats.images": "plain_suffix",
     "prep.formats.mat": "CLASSES TYPES",
     "prep.geometry.axes": "every spelt",
-    "prep.geometry.curves": "RECIPE_SCALE",
+    "prep.geometry.curves": "RECIPE_SCALE only_where",
     "prep.geometry.epipolar": "NORMS",
     "Curve": "check",
     "Dataset": "generator is_random maps meanings photos read settings",

@@ -51,17 +51,18 @@ class Curve:
         flat, out = values.reshape(-1), target.reshape(-1)
         # A clip, or one division by a float32, comes out the same in float32 as by way of float64.
         one_division = self.name == "linear" and not self.near and self.far == float(np.float32(self.far))
-        short = self.name == "none" or one_division
-        precision = np.float32 if short and values.dtype == np.float32 else np.float64
+        is_float32 = (self.name == "none" or one_division) and values.dtype == np.float32
+        precision = np.float32 if is_float32 else np.float64
         for start in range(0, flat.size, _BLOCK):
             block = out[start : start + _BLOCK]
-            block[:] = self._encode(first(flat[start : start + _BLOCK]).astype(precision))
+            part = first(flat[start : start + _BLOCK])
+            block[:] = self._encode(part.clip(self.near, self.far, block if is_float32 else None, dtype=precision))
             cv2.patchNaNs(block, math.nan)  # one bit pattern, for the digests
         return target
 
     def _encode(self, d: Array) -> Array:
+        """Apply the curve to clipped distances, which it may overwrite."""
         # float64 and one rounding: float32 logarithms differ between processors.
-        d.clip(self.near, self.far, out=d)
         if self.name == "zbuffer":
             d = self.far * (d - self.near) / (d * (self.far - self.near))
         elif self.name == "log":
@@ -97,7 +98,8 @@ class Curve:
 
     def encode_counts(self, counts: Array, per_metre: float, below: float = math.inf) -> Array:
         """Encode a 16-bit sensor image with `per_metre` counts to the metre. 0 and counts from `below` on give NaN."""
-        return _table(self, per_metre, below).take(counts, mode="wrap")
+        counts = counts.astype(np.uint16, casting="same_value", copy=False)
+        return cv2.LUT(counts, _table(self, per_metre, below)).reshape(counts.shape)
 
 
 @lru_cache(maxsize=8)
@@ -107,7 +109,11 @@ def _table(curve: Curve, per_metre: float, below: float) -> Array:
 
 def known(distance: Array, above: float = 0.0, below: float = math.inf) -> Array:
     """`distance` with NaN wherever it is not strictly between the bounds."""
-    valid = (distance > above) & (distance < below)
+    return only_where(distance, (distance > above) & (distance < below))
+
+
+def only_where(distance: Array, valid: Array) -> Array:
+    """`distance` with NaN wherever the mask `valid` is false."""
     if distance.dtype != np.float32:
         return np.where(valid, distance, np.nan)
     # All bits set is a NaN, and setting them takes no branch, which scattered holes would make slow.

@@ -54,7 +54,8 @@ def of(field: Field) -> base.Kind:
     """The field's kind: the one that it names, or else that of its usual name. If it does not fit that, it has none."""
     name = field.kind or (fields.STANDARD[field.name] if has_usual_name(field) else fields.RGB_FILE).kind
     name = name if name in _KINDS and _KINDS[name].fits(field) else ""
-    return _KINDS[name](field.but(kind=name))
+    # The field itself where that is complete, as the cache finds an identical key sooner than an equal one.
+    return _KINDS[name](field if field.kind == name else field.but(kind=name))
 
 
 def declared(given: Iterable[Field], owner: str) -> tuple[Field, ...]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.fields import DEPTH_MASK, Array, Sample
-from prep.geometry.curves import Curve
+from prep.geometry.curves import Curve, only_where
 from prep.schema.manifest import EDGES, DepthStatistics, MaskStatistics
 
 _STRIDE = 8
@@ -30,7 +30,7 @@ def measure(sample: Sample, curve: Curve, histogram: Array) -> dict[str, Any]:
     columns: dict[str, Any] = {"depth_pixels": depth.size}
     if "sky" in sample and (sky := np.count_nonzero(sample["sky"])):
         columns["sky_pixels"] = sky
-        depth = np.where(sample["sky"], np.float32("nan"), depth)
+        depth = only_where(depth, np.logical_not(sample["sky"]))
     columns["valid_pixels"] = depth.size - np.count_nonzero(np.isnan(depth))
     if not columns["valid_pixels"]:
         return columns

@@ -1,5 +1,6 @@
 """Reading batches in threads, in an order that depends only on the step. `Loader` and `Curriculum` share this."""
 
+import itertools
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -23,6 +24,7 @@ from prep.training.dataset import Dataset
 from prep.training.tensors import Place, mask_name, scale_and_offset
 
 _MOST_THREADS, _REMOTE_THREADS = 16, 32
+_MOST_AT_ONCE = 4  # samples in one job of a thread
 # A thread waits this long for the interpreter after each call that let go of it. By default that is 5 ms.
 _SWITCH_SECONDS = 1e-4
 
@@ -40,7 +42,7 @@ class _Begun(NamedTuple):
     step: int
     draws: list[Draw]
     rows: Rows
-    samples: list[Future[dict[str, Any]]]
+    parts: list[Future[list[dict[str, Any]]]]
 
 
 @contextmanager
@@ -149,8 +151,12 @@ class Batches(ABC):
 
     def _begin(self, step: int, threads: Executor, allocate: Place) -> _Begun:
         rows = Rows(len(draws := self._draws(step, *self._rank_and_world_size())), allocate)
-        reads = [threads.submit(self._read, draw, partial(rows.place, row)) for row, draw in enumerate(draws)]
-        return _Begun(step, draws, rows, reads)
+        parts = itertools.batched(range(len(draws)), min(len(draws) // self.threads, _MOST_AT_ONCE) or 1)
+
+        def read(part: Sequence[int]) -> list[dict[str, Any]]:
+            return [self._read(draws[row], partial(rows.place, row)) for row in part]
+
+        return _Begun(step, draws, rows, [threads.submit(read, part) for part in parts])
 
     def _on_device(self, name: str, tensor: Tensor) -> Tensor:
         tensor = tensor.pin_memory() if self._pinned else tensor
@@ -164,8 +170,9 @@ class Batches(ABC):
         return tensor.float().mul_(terms[0, :, None, None]).add_(terms[1, :, None, None])
 
     def _finish(self, begun: _Begun) -> dict[str, Any]:
-        wait(begun.samples)  # which wakes this thread once, and not for each sample
-        batch = begun.rows.collated(self._completed(begun.draws, [sample.result() for sample in begun.samples]))
+        wait(begun.parts)  # which wakes this thread once, and not for each part
+        samples = [sample for part in begun.parts for sample in part.result()]
+        batch = begun.rows.collated(self._completed(begun.draws, samples))
         if self._pinned or self.device.type != "cpu":
             batch = {name: self._on_device(name, v) if isinstance(v, Tensor) else v for name, v in batch.items()}
             for name in (name for name in self._photos if self._as_bytes and mask_name(name) in batch):

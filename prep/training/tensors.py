@@ -30,8 +30,7 @@ def _placed(key: str, values: Array, place: Place | None) -> Array:
 
 
 def _tensor(values: Array, is_map: bool) -> Tensor:
-    tensor = torch.from_numpy(values)
-    return tensor.permute(2, 0, 1) if is_map and tensor.ndim == 3 else tensor
+    return torch.from_numpy(values.transpose(2, 0, 1) if is_map and values.ndim == 3 else values)
 
 
 def scale_and_offset(white: float, normalization: Normalization) -> Array:

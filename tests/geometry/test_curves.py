@@ -82,3 +82,16 @@ def test_encode_known_equals_its_two_steps(curve, dtype):
             target, expected = curve.encode_known(view, **bounds), curve.encode(known(view, **bounds))
             assert target.shape == view.shape and target.tobytes() == expected.tobytes()
     assert values.tobytes() == before
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "int32"])
+def test_counts_of_any_whole_type_give_their_quotients(dtype):
+    counts = np.arange(1 << 16).astype(dtype).reshape(256, 256, 1)[::-1]
+    expected = np.where(counts > 0, counts / 5000, np.nan).astype(np.float32)
+    np.testing.assert_array_equal(Curve().encode_counts(counts, 5000), expected, strict=True)
+
+
+@pytest.mark.parametrize("count", [-1, 1 << 16, 0.5])
+def test_a_count_that_16_bits_cannot_hold_is_not_taken_for_another(count):
+    with pytest.raises(ValueError, match="same_value"):
+        Curve().encode_counts(np.array([[1, count]]), 1000)
