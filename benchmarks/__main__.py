@@ -2,16 +2,29 @@ import json
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from benchmarks import commands, conversion, reading, tables
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, Case
 from benchmarks.inputs import Inputs
 
 PARTS = [*CASES, "workers", *commands.PARTS]
+# A short run reads only these, and converts the others beside the script alone: PNG, JPEG, tiles and small frames.
+_WITH_ALL_RIVALS = ("tum", "diw", "geopose3k", "arkitscenes")
+_SHORT_SCALE = 0.25
+
+
+def _recipe(case: Case, inputs: Inputs, folder: Path, with_all: bool, seconds: float, rounds: int) -> dict[str, Any]:
+    """A recipe's figures. Unless it is to meet all rivals, they leave out the heats and the reading."""
+    found: dict[str, Any] = {"small": conversion.small(case, inputs, folder)}
+    if with_all:
+        found["heats"] = conversion.heats(case, inputs, folder)
+        found["reading"] = reading.run(case, folder, found["heats"]["count"])
+    return found | {"duel": conversion.duel(case, inputs, folder, found.get("heats"), seconds, rounds)}
 
 
 def main(
@@ -19,12 +32,7 @@ def main(
     parts: Annotated[
         list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. By default, all but gpu.")
     ] = None,
-    long: Annotated[
-        bool, typer.Option("--long", help="Only conversions that take prep 30 s, three times each.")
-    ] = False,
-    only_reading: Annotated[
-        bool, typer.Option("--reading", help="Of the recipes, time only the reading again.")
-    ] = False,
+    long: Annotated[bool, typer.Option("--long", help="Measure with the sizes and the turns of the docs.")] = False,
     scale: Annotated[float, typer.Option(help="Multiplies the size of the large inputs.")] = 1.0,
     tune: Annotated[
         bool, typer.Option("--tune", help="Use the inputs meant for tuning, not the held-out ones.")
@@ -35,30 +43,24 @@ def main(
         raise typer.BadParameter(f"there is no part {min(unknown)}")
     inputs, cores = Inputs(samples.resolve(), held_out=not tune), sorted(os.sched_getaffinity(0))
     seconds, rounds = (30 * scale, 3) if long else (5 * scale, 1)
-    results = Path(f"data/bench-{'tune' if tune else 'held-out'}.json")  # keeps the parts of earlier runs too
+    # It keeps the parts of earlier runs of the same kind.
+    results = Path(f"data/bench-{'tune' if tune else 'held-out'}-{'long' if long else 'short'}.json")
     found: dict[str, Any] = json.loads(results.read_text()) if results.exists() else {"recipes": {}, "commands": {}}
     results.parent.mkdir(parents=True, exist_ok=True)
-    for part in parts or (
-        [*CASES, "workers"] if long else [*CASES] if only_reading else [part for part in PARTS if part != "gpu"]
-    ):
+    start = time.monotonic()
+    for part in parts or [part for part in PARTS if part != "gpu"]:
         os.sched_setaffinity(0, cores if part == "gpu" else cores[:2])  # two cores cannot feed a GPU
-        print(part, file=sys.stderr, flush=True)
+        print(f"{(time.monotonic() - start) / 60:5.1f} min: {part}", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(dir=results.parent.resolve()) as place:
             folder = Path(place)
-            if only_reading and (case := CASES.get(part)):
-                count = conversion.heats(case, inputs, folder)["count"]
-                found["recipes"].setdefault(part, {})["reading"] = reading.run(case, folder, count)
-            elif case := CASES.get(part):
-                if not (long and (known := found["recipes"].get(part))):
-                    known = {"small": conversion.small(case, inputs, folder)}
-                    known["heats"] = conversion.heats(case, inputs, folder)
-                    known["reading"] = reading.run(case, folder, known["heats"]["count"])
-                duel = conversion.duel(case, inputs, folder, known["heats"], seconds, rounds)
-                found["recipes"][part] = known | {"duel": duel}
+            if case := CASES.get(part):
+                with_all = long or bool(parts) or part in _WITH_ALL_RIVALS
+                found["recipes"][part] = _recipe(case, inputs, folder, with_all, seconds, rounds)
             elif part == "workers":
                 found["commands"][part] = list(commands.workers(inputs, folder, seconds, rounds))
             else:
-                found["commands"][part] = list(commands.PARTS[part](inputs, folder, scale))
+                size = scale if long or part == "gpu" else scale * _SHORT_SCALE
+                found["commands"][part] = list(commands.PARTS[part](inputs, folder, size))
         results.write_text(json.dumps(found, indent=1))
     print("\n".join(tables.lines(found)))
 

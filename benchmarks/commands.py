@@ -187,11 +187,11 @@ def big_diff(inputs: Inputs, folder: Path, scale: float) -> Figures:
     yield f"`diff` of two manifests of {count:,}", f"{run.seconds:.1f} s, {run.memory / 1e6:.0f} MB"
 
 
-def _masks(inputs: Inputs, folder: Path, count: int, card: str | None) -> tuple[str, str]:
+def _masks(inputs: Inputs, folder: Path, count: int, card: str | None, scale: float) -> tuple[str, str]:
     case = CASES["geopose3k"]
     inputs.write(case, folder / "raw", count, inputs.real_mountains())
     turns, plain = [], (sys.executable, "-m", "benchmarks.mask_loop", "out", "loop", "cuda" if card else "cpu")
-    for _ in range(3):
+    for _ in measure.turns(3, scale):
         _fresh(folder, "--raw", "raw", recipe=case.recipe)
         turns.append(
             [timed(folder, *each).seconds for each in ((*PREP, "masks", "out", *["--gpu"] * bool(card)), plain)]
@@ -208,7 +208,7 @@ def _masks(inputs: Inputs, folder: Path, count: int, card: str | None) -> tuple[
 
 def masks(inputs: Inputs, folder: Path, scale: float) -> Figures:
     for count in (6, round(45 * scale)):
-        yield _masks(inputs, folder, count, None)
+        yield _masks(inputs, folder, count, None, scale)
 
 
 def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
@@ -226,7 +226,7 @@ def gpu(inputs: Inputs, folder: Path, scale: float) -> Figures:
         sys.exit(f"{tests.stdout}{tests.stderr}The GPU tests failed, so nothing was timed.")
     yield f"`pytest -m gpu` on {card}", tests.stdout.splitlines()[-1]
     for count in (6, round(3111 * scale)):
-        yield _masks(inputs, folder, count, f"{card} with {len(os.sched_getaffinity(0))} cores")
+        yield _masks(inputs, folder, count, f"{card} with {len(os.sched_getaffinity(0))} cores", scale)
 
 
 PARTS = {

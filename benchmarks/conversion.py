@@ -69,12 +69,12 @@ def _writing(folder: Path, size: int) -> float:
     return seconds * size / (blocks << 23)
 
 
-def duel(case: Case, inputs: Inputs, folder: Path, heat: dict[str, Any], seconds: float, rounds: int) -> Any:
-    """prep and the fastest rival take turns. That is the `heat`'s winner, unless the script beats it in round 1."""
-    for name in ("raw", *RIVALS):
+def duel(case: Case, inputs: Inputs, folder: Path, heat: dict[str, Any] | None, seconds: float, rounds: int) -> Any:
+    """prep and the fastest rival take turns. That is the script, unless the `heat`'s winner beats it in round 1."""
+    for name in ("raw", *RIVALS, "webdataset"):
         shutil.rmtree(folder / name, ignore_errors=True)
     inputs.write(case, folder / "raw", count := max(case.count(seconds), 4))
-    winner = min(RIVALS, key=lambda name: heat["start"][name] + count * heat["each"][name])
+    winner = min(RIVALS, key=lambda name: heat["start"][name] + count * heat["each"][name]) if heat else "files"
     rivals, times = sorted({"files", winner}), defaultdict(list)
     for _ in range(rounds):
         times["prep"].append((ours := convert(case, folder, count, "prep")).seconds)

@@ -24,7 +24,7 @@ def build(inputs: Inputs, folder: Path, scale: float) -> Iterator[tuple[str, str
     commands: list[tuple[str, ...]] = [("run", name, "--raw", f"data/demo/raw/{name}") for name in demo.NAMES]
     commands += [("masks", name) for name in demo.NAMES if registry.find(name)().mask_classes()]
     turns = []
-    for _ in range(_TURNS):
+    for _ in measure.turns(_TURNS, scale):
         for made in ("data/stores", "data/replay"):
             shutil.rmtree(folder / made, ignore_errors=True)
         for manifest in (folder / "manifests").glob("*.*"):
@@ -47,7 +47,7 @@ def export(inputs: Inputs, folder: Path, scale: float) -> Iterator[tuple[str, st
     }
     runs["a script with OpenCV and `webdataset`"] = (sys.executable, "-m", "benchmarks.export_loop", "store", "out")
     found: dict[str, list[tuple[float, int]]] = {name: [] for name in runs}
-    for _ in range(_TURNS):
+    for _ in measure.turns(_TURNS, scale):
         for name, command in runs.items():
             found[name].append((timed(folder, *command).seconds, measure.bytes_in(folder / "out")))
             shutil.rmtree(folder / "out")

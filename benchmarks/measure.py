@@ -53,6 +53,11 @@ def timed(folder: Path, *command: object, status: int = 0) -> Run:
         return Run(seconds, output.read(), own, child)
 
 
+def turns(most: int, scale: float) -> range:
+    """The turns of a measurement: `most` at the full scale, and fewer at a smaller one."""
+    return range(min(most, max(1, round(most * scale))))
+
+
 def files_in(folder: Path) -> Iterator[Path]:
     return (path for path in folder.rglob("*") if path.is_file())
 

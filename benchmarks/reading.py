@@ -80,11 +80,11 @@ def files(inputs: Inputs, folder: Path, scale: float) -> Iterator[tuple[str, str
     """`Loader` and the original files take turns, since single readings differ by a quarter."""
     for recipe in _PNG_DATASETS:
         (own := folder / recipe).mkdir()
-        inputs.write(case := CASES[recipe], own / "raw", count := case.count(1.5 * scale))
+        inputs.write(case := CASES[recipe], own / "raw", count := case.count(1.5))
         conversion.convert(case, own, count, "prep")
         measure.warm(own)
         reader, ratios = readers.Reader(case, own, count), []
-        for _ in range(_TURNS):
+        for _ in measure.turns(_TURNS, scale):
             ours = rate(training.Loader(reader.dataset(False), reader.batch_size, steps=10**6), seconds=2)
             ratios.append(ours / rate(reader.batches("raw", "bytes", False), seconds=2))
         shutil.rmtree(own)

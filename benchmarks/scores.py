@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 import prep
+from benchmarks import measure
 from benchmarks.inputs import Inputs
 from benchmarks.measure import PREP, timed
 from prep.evaluation.predictions import path, save
@@ -42,7 +43,7 @@ def scores(inputs: Inputs, folder: Path, scale: float) -> Iterator[tuple[str, st
         (*PREP, "eval", "./nyu", "--predictions", "predictions", "--protocol", "bts", "--json"),
         (sys.executable, "-c", _SCRIPT),
     )
-    turns = [[timed(folder, *command) for command in commands] for _ in range(_ROUNDS)]
+    turns = [[timed(folder, *command) for command in commands] for _ in measure.turns(_ROUNDS, scale)]
     theirs, *ours = (json.loads(run.output) for run in turns[0])
     for found in ours:
         found |= {f"delta{n}": share / 100 for n, share in enumerate(found["delta_within"], 1)}

@@ -53,10 +53,12 @@ def conversion(results: Mapping[str, Any]) -> Iterator[str]:
             f"{duel['bytes']['prep'] / duel['bytes']['raw']:.2f}",
             f"{duel['worker_memory'] / 1e6:.0f} MB",
         )
+
+
+def heats(results: Mapping[str, Any]) -> Iterator[str]:
     yield _table("recipe", "samples", *map(NAMES.get, _WRITERS))
-    for recipe, result in results.items():
-        heats = result["heats"]
-        yield _row(recipe, f"{heats['count']:,}", *(f"{1000 * heats['each'][name]:.1f}" for name in _WRITERS))
+    for recipe, heat in ((recipe, each["heats"]) for recipe, each in results.items()):
+        yield _row(recipe, f"{heat['count']:,}", *(f"{1000 * heat['each'][name]:.1f}" for name in _WRITERS))
 
 
 def reading(results: Mapping[str, Any]) -> Iterator[str]:
@@ -87,11 +89,11 @@ def sizes(results: Mapping[str, Any]) -> Iterator[str]:
 
 def lines(results: Mapping[str, Any]) -> Iterator[str]:
     if recipes := results.get("recipes"):
-        if converted := {recipe: each for recipe, each in recipes.items() if "duel" in each}:
-            yield from headline(converted)
-            yield from conversion(converted)
-        yield from reading(recipes)
-        yield from sizes(recipes)
+        yield from headline(recipes)
+        yield from conversion(recipes)
+        with_all = {recipe: each for recipe, each in recipes.items() if "heats" in each}
+        for table in (heats, reading, sizes):
+            yield from table(with_all)
     if parts := results.get("commands"):
         yield _table("what", "figure")
         yield from (_row(*figure) for figures in parts.values() for figure in figures)

@@ -6,16 +6,16 @@ import time
 from prep.cli import main
 from prep.passes.convert.watch import Watch
 
-_look, _seconds = Watch.__call__, list[float]()
+_look, _seconds = Watch.look, list[float]()
 
 
-def _timed(self: Watch, done: int) -> None:
+def _timed(self: Watch) -> None:
     start = time.thread_time()
-    _look(self, done)
+    _look(self)
     _seconds.append(time.thread_time() - start)
 
 
 if __name__ == "__main__":
-    Watch.__call__ = _timed  # type: ignore[method-assign]
+    Watch.look = _timed  # type: ignore[method-assign]
     atexit.register(lambda: print(sum(_seconds)))
     main()
