@@ -88,5 +88,5 @@ def files(inputs: Inputs, folder: Path, scale: float) -> Iterator[tuple[str, str
             ours = rate(training.Loader(reader.dataset(False), reader.batch_size, steps=10**6), seconds=2)
             ratios.append(ours / rate(reader.batches("raw", "bytes", False), seconds=2))
         shutil.rmtree(own)
-        spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+        spread = f"{min(ratios):.1f} to {max(ratios):.1f}" if len(ratios) > 1 else "one turn"
         yield f"`Loader` over {recipe}'s files through `DataLoader`", f"{median(ratios):.1f}x ({spread})"

@@ -33,7 +33,8 @@ def headline(results: Mapping[str, Any]) -> Iterator[str]:
     for recipe, result in results.items():
         duel = result["duel"]
         ours, theirs = (f"{duel['seconds'][name]:.0f} s" for name in ("prep", duel["rival"]))
-        yield _row(recipe, f"{duel['count']:,}", ours, f"{theirs}, {NAMES[duel['rival']]}", f"{_lead(duel):.2f}x")
+        rival = NAMES[duel["rival"]] + " (no other ran)" * ("heats" not in result)
+        yield _row(recipe, f"{duel['count']:,}", ours, f"{theirs}, {rival}", f"{_lead(duel):.2f}x")
     mean = geometric_mean(_lead(result["duel"]) for result in results.values())
     yield _row("**geometric mean**", "", "", "", f"**{mean:.2f}x**")
 

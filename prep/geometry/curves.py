@@ -52,11 +52,11 @@ class Curve:
         # A clip, or one division by a float32, comes out the same in float32 as by way of float64.
         one_division = self.name == "linear" and not self.near and self.far == float(np.float32(self.far))
         is_float32 = (self.name == "none" or one_division) and values.dtype == np.float32
-        precision = np.float32 if is_float32 else np.float64
         for start in range(0, flat.size, _BLOCK):
             block = out[start : start + _BLOCK]
             part = first(flat[start : start + _BLOCK])
-            block[:] = self._encode(part.clip(self.near, self.far, block if is_float32 else None, dtype=precision))
+            part = part if is_float32 else part.astype(np.float64)
+            block[:] = self._encode(part.clip(self.near, self.far, out=block if is_float32 else part))
             cv2.patchNaNs(block, math.nan)  # one bit pattern, for the digests
         return target
 
@@ -98,8 +98,8 @@ class Curve:
 
     def encode_counts(self, counts: Array, per_metre: float, below: float = math.inf) -> Array:
         """Encode a 16-bit sensor image with `per_metre` counts to the metre. 0 and counts from `below` on give NaN."""
-        counts = counts.astype(np.uint16, casting="same_value", copy=False)
-        return cv2.LUT(counts, _table(self, per_metre, below)).reshape(counts.shape)
+        row: Array = np.reshape(counts, (1, -1)).astype(np.uint16, casting="same_value", copy=False)
+        return cv2.LUT(row, _table(self, per_metre, below)).reshape(np.shape(counts))
 
 
 @lru_cache(maxsize=8)

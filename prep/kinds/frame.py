@@ -36,7 +36,7 @@ class Frame:
 
     def but(self, arrays: Sample, size: Size | None = None) -> "Frame":
         """A copy with these arrays replaced or added. Give `size` if they are on another grid of pixels."""
-        return Frame(**vars(self) | {"arrays": self.arrays | arrays, "size": size or self.size})
+        return replace(self, arrays=self.arrays | arrays, size=size or self.size)
 
     def kind(self, name: str) -> Kind:
         """An array's kind. One that a transform has added has none."""

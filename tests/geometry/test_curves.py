@@ -86,7 +86,7 @@ def test_encode_known_equals_its_two_steps(curve, dtype):
 
 @pytest.mark.parametrize("dtype", ["<u2", ">u2", "int32"])
 def test_counts_of_any_whole_type_give_their_quotients(dtype):
-    counts = np.arange(1 << 16).astype(dtype).reshape(256, 256, 1)[::-1]
+    counts = np.arange(1 << 16).astype(dtype).reshape(2, 32, 1024)[::-1]
     expected = np.where(counts > 0, counts / 5000, np.nan).astype(np.float32)
     np.testing.assert_array_equal(Curve().encode_counts(counts, 5000), expected, strict=True)
 

@@ -43,7 +43,8 @@ def _settings_keys(header: Header, plan: Plan) -> list[str]:
     depth = plan.dataset.depth and plan.dataset.depth.to_record()  # as the recipe spells it, with 0 where it has no 0.0
     rest: list[object] = [depth, plan.dataset.tile, plan.dataset.largest]
     if plan.max_side:  # format 1 shrank fields by their names, so those of the user's own may be wrong in it
-        rest += [field for field in plan.layout.fields if field.kind and not kinds.has_usual_name(field)]
+        own = (field for field in plan.layout.fields if field.kind and not kinds.has_usual_name(field))
+        rest += [field.but(codec="zstd") for field in own]  # whatever the codec, which changes no value
     texts = (json.dumps(to_json((header.recipe, each, *rest)), sort_keys=True) for each in (usual, options, given))
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
 
