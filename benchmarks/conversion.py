@@ -18,6 +18,7 @@ from benchmarks.measure import PREP, timed
 
 RIVALS = ("files", "hdf5", "zarr", "litdata")
 _HEAT_SECONDS, _FEWEST = 1.5, 6
+_NOISE = 1.25  # by which equal runs differ
 
 
 def convert(case: Case, folder: Path, count: int, contender: str, *options: object) -> measure.Run:
@@ -70,7 +71,7 @@ def _writing(folder: Path, size: int) -> float:
 
 
 def duel(case: Case, inputs: Inputs, folder: Path, heat: dict[str, Any] | None, seconds: float, rounds: int) -> Any:
-    """prep and the fastest rival take turns. That is the script, unless the `heat`'s winner beats it in round 1."""
+    """prep takes turns with the script and the `heat`'s winner. One that is clearly slower than the other drops out."""
     for name in ("raw", *RIVALS, "webdataset"):
         shutil.rmtree(folder / name, ignore_errors=True)
     inputs.write(case, folder / "raw", count := max(case.count(seconds), 4))
@@ -86,9 +87,10 @@ def duel(case: Case, inputs: Inputs, folder: Path, heat: dict[str, Any] | None, 
         for name in rivals:
             times[name].append(convert(case, folder, count, name).seconds)
             shutil.rmtree(folder / name)
-        rivals = [min(rivals, key=lambda name: times[name][0])]
+        rivals.sort(key=lambda name: median(times[name]))
+        rivals = [name for name in rivals if median(times[name]) < _NOISE * median(times[rivals[0]])]
     part = max(count // 12 * 2, 4)
-    runs = {name: convert(case, folder, part, name, "--preps-decoders") for name in (*rivals, "decode")}
+    runs = {name: convert(case, folder, part, name, "--preps-decoders") for name in (rivals[0], "decode")}
     scaled = {name: _own_seconds(run) * count / part for name, run in runs.items()}
     limits = {"same decoders": scaled[rivals[0]], "decode": scaled["decode"], "write": _writing(folder, sizes["prep"])}
     found = {"count": count, "rival": rivals[0], "bytes": sizes, "worker_memory": ours.child_memory}
