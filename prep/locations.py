@@ -127,7 +127,7 @@ def read_limited(location: Location, megabytes: int) -> bytes:
 
 
 class OpenFile:
-    """A context that reads ranges from a file descriptor, and closes it. It costs a third of what `open` does."""
+    """A context that reads ranges from a file descriptor, and closes it. It is lighter than a file object."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
