@@ -87,16 +87,22 @@ def text_grid(data: bytes) -> Array:
 def _parsed(rows: list[bytes], width: int) -> Array:
     """Lines of `width` numbers each. Arrow reads them faster than NumPy, and to the same values."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     stripped = [row.strip() for row in rows]
-    if any(b"\r" in row for row in stripped):
+    text = b" " + b" ".join(stripped) + b" "
+    if b"\r" in text:
         raise ValueError("its lines end in a bare carriage return")
-    words = pc.ascii_split_whitespace(pa.array(stripped, pa.string()))
-    if others := set(pc.list_value_length(words).to_pylist()) - {width}:
+    codes = np.frombuffer(text, np.uint8)
+    blank = (codes == ord(" ")) | (codes - ord("\t") <= 3)  # up to the form feed
+    edges = np.flatnonzero(blank[1:] != blank[:-1]).astype(np.int32)  # where each word starts and ends
+    counts = np.diff(edges.searchsorted(np.cumsum([len(row) + 1 for row in stripped])), prepend=0) // 2
+    if others := set(counts.tolist()) - {width}:
         raise ValueError(f"it has rows of {width} and of {min(others)} numbers")
-    # By way of float64, as other readers round.
-    return np.from_dlpack(words.flatten().cast(pa.float64()).cast(pa.float32())).reshape(-1, width)
+    # The words stay where they are, in a list whose every other string is a gap that counts as null.
+    buffers = np.full(len(edges) // 8 + 1, 0b01010101, np.uint8), edges, codes[1:]
+    words = pa.Array.from_buffers(pa.string(), len(edges) - 1, list(map(pa.py_buffer, buffers)))
+    numbers = words.cast(pa.float64()).cast(pa.float32())  # by way of float64, as other readers round
+    return np.frombuffer(numbers.buffers()[1], np.float32, len(words))[::2].reshape(-1, width)
 
 
 def _grid_rows(stream: IO[bytes]) -> list[bytes]:
