@@ -13,7 +13,6 @@ SMALL = 1
 """The limit, in MB, for a text file that describes one sample or one camera."""
 LONGEST_ROW = 10_000
 _MOST_LINES, LIST_LINES, _LIST_MEGABYTES = 5_000_000, 2_000_000, 100
-_SEPARATORS = str.maketrans(',;"', "   ")
 
 
 def _check_lines(data: bytes, most: int) -> None:
@@ -57,7 +56,7 @@ def names_in(data: bytes) -> list[str]:
 
 def words(line: str) -> list[str]:
     """The fields of a line in which none holds a separator: spaces, tabs, commas and semicolons. Quotes are dropped."""
-    return line.translate(_SEPARATORS).split()
+    return line.replace(",", " ").replace(";", " ").replace('"', " ").split()
 
 
 def cells(line: str, separator: str) -> list[str]:
@@ -78,7 +77,7 @@ def rows(data: bytes, megabytes: int = 1000) -> Iterator[tuple[int, list[str]]]:
 def numbers(fields: Sequence[str], line: int, count: int | None = None) -> list[float]:
     """Fields as finite numbers, `count` of them if that is given."""
     try:
-        values = [float(field) for field in fields]
+        values = list(map(float, fields))
     except ValueError:
         values = [math.nan]
     if not all(map(math.isfinite, values)) or count not in (None, len(values)):

@@ -39,7 +39,11 @@ _MAGIC = re.compile(
 _OTHER_STREAMS = (b"\x04\x22\x4d\x18", b"LZIP")  # lz4 and lzip
 # Formats of their own that are a ZIP inside, and those of which datasets hold millions.
 _ZIP_BASED = re.compile(r"\.(npz|pth?|ckpt|keras|whl|jar|docx|xlsx|pptx|od[tsp])$", re.IGNORECASE)
-_DATA = re.compile(r"\.(png|jpe?g|thumb|webp|tiff?|exr|pfm|flo|dpt|cam|mat|h5|hdf5|npy|txt|csv|json)(\.gz)?$", re.I)
+_DATA = re.compile(
+    r"\.(png|jpe?g|thumb|webp|tiff?|exr|pfm|flo|dpt|cam|pincam|(geo|photo)metric\.bin|mat|h5|hdf5|npy|txt|csv|json)"
+    r"(\.gz)?$",
+    re.IGNORECASE,
+)
 _ENOUGH_MISSES, _ALWAYS_BYTES = 200, 1 << 24
 
 

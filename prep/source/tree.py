@@ -7,6 +7,7 @@ import unicodedata
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 from prep.errors import Damaged, PrepError
@@ -96,7 +97,7 @@ class Source:
         if is_url(root):
             self._enter_remote(root)
         elif os.path.isdir(root):
-            self._walk(root, root.count("/"), frozenset())
+            self._walk(root, os.path.realpath(root), root.count("/"), frozenset())
         else:
             (folder, name), file = os.path.split(root), _loose("", root)
             kind = detect.kind_of(file, name) if os.path.isfile(root) else None
@@ -119,8 +120,7 @@ class Source:
             if self._is_plain(file, kind, root.count("/"), place == root):
                 self._packed[self._folder(posixpath.dirname(place), root.count("/"))].append(file)
 
-    def _walk(self, folder: str, above: int, visited: frozenset[str]) -> None:
-        real = os.path.realpath(folder)
+    def _walk(self, folder: str, real: str, above: int, visited: frozenset[str]) -> None:
         if real in visited:
             return
         names, below = self._loose[self._folder(folder, above)], []
@@ -129,13 +129,14 @@ class Source:
                 if JUNK_FILES.match(entry.name):
                     continue
                 if entry.is_dir():
-                    below += [] if _STORE.search(entry.name) else [entry.path]
+                    target = os.path.realpath(entry) if entry.is_symlink() else os.path.join(real, entry.name)
+                    below += [] if _STORE.search(entry.name) else [(entry.path, target)]
                 elif not entry.is_file():
                     self._unread.add(Unread(entry.path, archives.DEAD_LINK))
                 elif detect.is_data(entry.name) or self._is_plain_loose(entry.name, entry.path, above):
                     names.append(entry.name)
-        for path in sorted(below):
-            self._walk(path, above, visited | {real})
+        for path, target in sorted(below):
+            self._walk(path, target, above, visited | {real})
 
     def _is_plain_loose(self, name: str, path: str, above: int) -> bool:
         try:
@@ -221,15 +222,15 @@ class Source:
         folders = re.compile(rf"/(?:{folder})$" if folder else "$", re.IGNORECASE)
         names = re.compile(name, re.IGNORECASE)
         for path, above in sorted(self._above.items()):
-            if not (place := _nearest_match(folders, path, above, inside)):
+            loose, packed = self._loose.get(path, ()), self._packed.get(path, ())
+            if not (loose or packed) or not (place := _nearest_match(folders, path, above, inside)):
                 continue
-            prefix = f"{place[0][1:]}/" if folder else ""
-            entries: list[str | File] = [*self._loose.get(path, ()), *self._packed.get(path, ())]
-            for entry in entries:
+            prefix, outer = f"{place[0][1:]}/" if folder else "", place.groups()
+            for entry in chain[str | File](loose, packed):
                 if match := names.fullmatch(_normalized(entry if isinstance(entry, str) else entry.name)):
                     label = prefix + match[0]
                     file = _loose(label, f"{path}/{entry}") if isinstance(entry, str) else entry._replace(name=label)
-                    key = "/".join(group for group in place.groups() + match.groups() if group is not None)
+                    key = "/".join([group for group in outer + match.groups() if group is not None])
                     self._matched.add(path)
                     yield path, key, file
 
