@@ -31,7 +31,7 @@ def _chosen(names: list[str], name: str) -> str:
 def reversed_axes(values: Array) -> Array:
     """`values.T` in row order. MATLAB keeps images as planes of columns, which NumPy is slow to turn."""
     if values.dtype not in ("uint8", "uint16", "float32", "float64") or min(values.shape[-2:], default=0) < 16:
-        return np.ascontiguousarray(values.T, values.dtype.newbyteorder("="))
+        return np.array(values.T, values.dtype.newbyteorder("="), order="C")
     if values.ndim == 3 and 1 < len(values) <= 4:
         return np.asarray(cv2.merge([cv2.transpose(plane) for plane in values]))
     return np.asarray(cv2.transpose(values)) if values.ndim == 2 else np.ascontiguousarray(values.T)
@@ -71,7 +71,7 @@ def _version_5(data: bytes, name: str) -> Array:
             raise ValueError("its compressed data do not end with its values")
     _, _, _, (saved, values) = _elements(body, order)
     # MATLAB saves doubles that are whole as small integers, which would make the type vary from file to file.
-    return np.frombuffer(values, order + TYPES[saved]).astype(CLASSES[flags & 0xFF]).reshape(shape[::-1])
+    return np.frombuffer(values, order + TYPES[saved]).astype(CLASSES[flags & 0xFF], copy=False).reshape(shape[::-1])
 
 
 def array(data: bytes, name: str = "") -> Array:

@@ -14,7 +14,7 @@ import xxhash
 
 from prep.locations import Location, OpenFile, absolute, change_token, is_url, read_range, reading, remote
 
-_WRITE_BACK = 1 << 22
+_WRITE_BACK = 1 << 21
 
 
 class Fingerprint(NamedTuple):
@@ -190,6 +190,8 @@ class LocalFolder(Folder):
                 yield append
                 stream.flush()
                 os.fsync(stream.fileno())
+                if sent:  # the next file reuses these pages, which is cheaper than taking untouched ones
+                    os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             os.replace(partial, path)
             sync_path(os.path.dirname(path))
         finally:
