@@ -26,7 +26,7 @@ type Ranges = Callable[[int, int], bytes]
 ABSENT = 2**64 - 1
 _ZSTD_LEVEL = 1
 # Blosc's shuffle and level for each codec. The level only tells LZ4 how far to skip over what it cannot match.
-_BLOSC = {"bitshuffle": ("bitshuffle", 5), "shuffle": ("shuffle", 5), "lz4": ("noshuffle", 9)}
+_BLOSC = {"bitshuffle": ("bitshuffle", 7), "shuffle": ("shuffle", 5), "lz4": ("noshuffle", 9)}
 
 
 def codec(grid: Grid) -> dict[str, Any]:

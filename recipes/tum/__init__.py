@@ -59,7 +59,8 @@ class Tum(Recipe):
     def describe(self, raw: Source) -> Dataset:
         has_rooms = any(each.split_of_room for each in raw.cached(self._recordings))
         splits = BY_PLACE + ", with the rooms of ICL-NUIM and ETH3D" * has_rooms
-        stored = (fields.RGB, fields.SENSOR_DEPTH, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
+        depth = fields.SENSOR_DEPTH.but(codec="lz4")  # its long runs of equal values are slow to read from zstd
+        stored = (fields.RGB, depth, fields.INTRINSICS, fields.DISTORTION, fields.POSE)
         return Dataset(stored, Depth(), FRAME, (1440, 1920), splits, {"camera_model": "opencv"})
 
     def _per_metre(self, recording: Recording) -> float:
